@@ -1,0 +1,34 @@
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: compare peers test lint setup pins
+
+compare: $(READY)
+	@$(BIN)/perfbot compare --suite quick $(ARGS)
+
+peers: $(READY)
+	@$(BIN)/perfbot peers --suite quick $(ARGS)
+
+test: $(READY)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(READY)
+
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --no-header --no-annotate --python $(BIN)/python \
+		--extra dev --extra peers --output-file constraints.txt pyproject.toml
+
+$(BIN)/uv:
+	python3 -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev,peers]"
+	@touch $@
