@@ -1,0 +1,77 @@
+"""A row as files that a worker can run: the model, input sets and reference outputs."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from bench_suite.cache import cached_entry, content_key, file_sha256
+from bench_suite.errors import SuiteError
+from bench_suite.sources import Source, locate_source
+from bench_suite.suites import Row
+
+# The modules that decide a case's bytes. They are part of its key, so that no edit can leave a stale case in use.
+RECIPE = ("case_files.py", "inputs.py", "onnx_files.py", "reference.py", "shapes.py", "skeleton.py")
+
+
+@dataclass(frozen=True)
+class Case:
+    """`inputs[i]` gives `references[i]`. Each is an .npz of `arr_0, arr_1…`, in graph order."""
+
+    model: Path
+    inputs: list[Path]
+    references: list[Path]
+    output_names: list[str]
+    digest: str
+
+
+class _Manifest(BaseModel):
+    version: int = 1
+    input_sets: int
+    output_names: list[str]
+
+
+def build_case(row: Row) -> Case:
+    """The row's case, from the cache if it has been built before."""
+    try:
+        source = locate_source(row)
+        digest = _digest(row, source)
+        folder = cached_entry("cases", digest, lambda folder: _write_case(row, source, folder))
+        manifest = _Manifest.model_validate_json((folder / "case.json").read_bytes())
+    except (SuiteError, OSError) as error:
+        raise SuiteError(f"{row.name}: {error}") from error
+    return Case(
+        model=folder / "model.onnx",
+        inputs=[folder / f"inputs-{index}.npz" for index in range(manifest.input_sets)],
+        references=[folder / f"references-{index}.npz" for index in range(manifest.input_sets)],
+        output_names=manifest.output_names,
+        digest=digest,
+    )
+
+
+def read_arrays(path: Path) -> list[NDArray[Any]]:
+    """One of a case's input sets or references, in graph order."""
+    with np.load(path) as archive:
+        return [archive[f"arr_{index}"] for index in range(len(archive))]
+
+
+def _digest(row: Row, source: Source) -> str:
+    files = [source.path, *source.external_data, *map(Path, row.inputs)]
+    recipe = [(Path(__file__).parent / name).read_text(encoding="utf-8") for name in RECIPE]
+    libraries = [version("numpy"), version("onnxruntime")]
+    return content_key([file_sha256(file) for file in files], row.batch, row.dims, recipe, libraries)
+
+
+def _write_case(row: Row, source: Source, folder: Path) -> None:
+    from bench_suite.case_files import write_model_and_run
+
+    run = write_model_and_run(row, source, folder / "model.onnx")
+    for index, (inputs, references) in enumerate(zip(run.input_sets, run.references, strict=True)):
+        np.savez(folder / f"inputs-{index}.npz", *inputs)
+        np.savez(folder / f"references-{index}.npz", *references)
+    manifest = _Manifest(input_sets=len(run.input_sets), output_names=run.output_names)
+    (folder / "case.json").write_text(manifest.model_dump_json(), encoding="utf-8")

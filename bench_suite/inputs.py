@@ -1,0 +1,109 @@
+"""Input sets: seeded and realistic, or read from the user's files."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from bench_suite.errors import SuiteError
+from bench_suite.shapes import dtype_of, graph_inputs, shape_of
+
+Arrays = list[NDArray[Any]]
+
+# The share of each mask that is real tokens, as a range for each input set. They differ, so a stale mask shows.
+MASK_FILL = ((0.75, 0.95), (0.4, 0.7))
+# Ops whose output holds the values of their first input, moved about.
+VALUE_PRESERVING = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose"}
+VALUE_PRESERVING |= {"Gather", "Unsqueeze"}
+
+
+def generate_inputs(graph: onnx.GraphProto) -> list[Arrays]:
+    limits = _index_limits(graph)
+    return [
+        [
+            _generate(value, limits.get(value.name), fill, np.random.default_rng([set_index, input_index]))
+            for input_index, value in enumerate(graph_inputs(graph))
+        ]
+        for set_index, fill in enumerate(MASK_FILL)
+    ]
+
+
+def read_given_inputs(path: Path, graph: onnx.GraphProto) -> Arrays:
+    """An .npz whose arrays are named after the graph's inputs, or `arr_0, arr_1…` in their order."""
+    try:
+        with np.load(path) as archive:
+            arrays = {name: np.asarray(array) for name, array in archive.items()}
+    except Exception as error:  # zipfile, zlib and numpy each raise several kinds.
+        raise SuiteError(f"{path.name} is not an .npz file of plain arrays, or is corrupt") from error
+    inputs = graph_inputs(graph)
+    names = [value.name for value in inputs]
+    positions = [f"arr_{index}" for index in range(len(names))]
+    if set(arrays) not in (set(names), set(positions)):
+        raise SuiteError(f"{path.name} holds {', '.join(arrays)}, but the model's inputs are {', '.join(names)}")
+    ordered = [arrays[key] for key in (names if set(arrays) == set(names) else positions)]
+    for value, array in zip(inputs, ordered, strict=True):
+        if array.dtype != dtype_of(value) or array.ndim != len(shape_of(value)):
+            raise SuiteError(
+                f"{path.name}: {value.name!r} is {array.dtype} of rank {array.ndim}, "
+                f"but the model takes {dtype_of(value)} of rank {len(shape_of(value))}"
+            )
+    return [array.copy(order="C") for array in ordered]
+
+
+def complete_given_inputs(given: list[Arrays], graph: onnx.GraphProto) -> list[Arrays]:
+    """Check the given sets against the bound shapes, and derive a second from a lone one."""
+    for arrays in given:
+        for value, array in zip(graph_inputs(graph), arrays, strict=True):
+            if array.shape != shape_of(value):
+                raise SuiteError(
+                    f"the given {value.name!r} has shape {array.shape}, "
+                    f"but the model with this row's batch and dims takes {shape_of(value)}"
+                )
+    return given if len(given) > 1 else [given[0], [_rotate(array) for array in given[0]]]
+
+
+def _rotate(array: NDArray[Any]) -> NDArray[Any]:
+    """Other data within the same range. Integer vectors tend to be shapes or lengths, and stay."""
+    return np.roll(array, 1) if array.ndim > 1 or array.dtype.kind == "f" else array
+
+
+def _generate(
+    value: onnx.ValueInfoProto, index_limit: int | None, mask_fill: tuple[float, float], rng: np.random.Generator
+) -> NDArray[Any]:
+    shape, dtype = shape_of(value), dtype_of(value)
+    values: Any
+    if index_limit and dtype.kind in "iu":
+        values = rng.integers(min(index_limit, np.iinfo(dtype).max + 1), size=shape)
+    elif "mask" in value.name.lower() and shape:
+        lengths = np.maximum(1, np.floor(rng.uniform(*mask_fill, size=(*shape[:-1], 1)) * shape[-1]))
+        values = np.arange(shape[-1]) < lengths
+    elif dtype.kind == "f":
+        values = rng.standard_normal(shape, dtype=np.float32)
+    elif dtype.kind in "iu" and dtype.itemsize == 1:
+        values = rng.integers(256, size=shape, dtype=np.uint8)
+    else:
+        values = rng.integers(2, size=shape)  # In range for flags and for nearly any index.
+    return np.asarray(values).astype(dtype)
+
+
+def _index_limits(graph: onnx.GraphProto) -> dict[str, int]:
+    """For each value that ends up indexing weight tables, such as token ids, the size of the smallest table."""
+    tables = {tensor.name: tensor.dims for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant" and node.attribute and node.output:
+            tables[node.output[0]] = node.attribute[0].t.dims
+        elif node.op_type in ("Cast", "DequantizeLinear", "Identity") and node.input and node.input[0] in tables:
+            tables.update(dict.fromkeys(node.output, tables[node.input[0]]))
+
+    limits: defaultdict[str, list[int]] = defaultdict(list)
+    for node in reversed(graph.node):
+        if node.op_type == "Gather" and len(node.input) == 2 and (dims := tables.get(node.input[0])):
+            axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
+            limits[node.input[1]].append(dims[axis % len(dims)])
+        elif node.op_type in VALUE_PRESERVING and node.input:
+            if downstream := [limit for output in node.output for limit in limits[output]]:
+                limits[node.input[0]].append(min(downstream))
+    return {name: max(1, min(sizes)) for name, sizes in limits.items() if sizes}
