@@ -15,7 +15,7 @@ from bench_suite.sources import Source, locate_source
 from bench_suite.suites import Row
 
 # The modules that decide a case's bytes. They are part of its key, so that no edit can leave a stale case in use.
-RECIPE = ("case_files.py", "inputs.py", "onnx_files.py", "reference.py", "shapes.py", "skeleton.py")
+RECIPE = ("case_files.py", "cases.py", "inputs.py", "onnx_files.py", "reference.py", "shapes.py", "skeleton.py")
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,8 @@
 import posixpath
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from bench_suite.cache import cached_entry, content_key
+from bench_suite.cache import cached_entry, content_key, file_sha256
 from bench_suite.errors import SuiteError
 
 HUB_SOURCE = re.compile(r"hf://(?P<repo>[\w.-]+/[\w.-]+)(@(?P<revision>[\w.-]+))?/(?P<file>.+)")
@@ -49,16 +48,15 @@ def _fetch_url(url: str, sha256: str, folder: Path) -> None:
     # A URL's user and query can hold secrets, and the libraries' own messages quote them.
     label = re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)
     try:
-        urlsplit(url)
-    except ValueError:
-        raise SuiteError(f"{label} is not a valid URL") from None
-    try:
-        pooch.retrieve(url, sha256, "model.onnx", folder, downloader=pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS))
+        pooch.retrieve(url, None, "model.onnx", folder, downloader=pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS))
     except requests.RequestException as error:
         reason = type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
         raise SuiteError(f"can't download {label}: {reason}") from None
-    except ValueError as error:
-        raise SuiteError(f"{label} doesn't match its sha256: {error}") from None
+    except ValueError:
+        raise SuiteError(f"{label} is not a valid URL") from None
+    # Checked here because pooch raises the same ValueError for a bad URL and a wrong hash.
+    if (found := file_sha256(folder / "model.onnx")) != sha256:
+        raise SuiteError(f"{label} has sha256 {found}, but the suite expects {sha256}")
 
 
 def _fetch_hub_file(repo: str, revision: str | None, file: str, folder: Path) -> None:

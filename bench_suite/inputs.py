@@ -16,8 +16,19 @@ Arrays = list[NDArray[Any]]
 # The share of each mask that is real tokens, as a range for each input set. They differ, so a stale mask shows.
 MASK_FILL = ((0.75, 0.95), (0.4, 0.7))
 # Ops whose output holds the values of their first input, moved about.
-VALUE_PRESERVING = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose"}
-VALUE_PRESERVING |= {"Gather", "Unsqueeze"}
+VALUE_PRESERVING = {
+    "Cast",
+    "Expand",
+    "Flatten",
+    "Gather",
+    "Identity",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Transpose",
+    "Unsqueeze",
+}
 
 
 def generate_inputs(graph: onnx.GraphProto) -> list[Arrays]:
@@ -98,12 +109,11 @@ def _index_limits(graph: onnx.GraphProto) -> dict[str, int]:
         elif node.op_type in ("Cast", "DequantizeLinear", "Identity") and node.input and node.input[0] in tables:
             tables.update(dict.fromkeys(node.output, tables[node.input[0]]))
 
-    limits: defaultdict[str, list[int]] = defaultdict(list)
+    limits: defaultdict[str, set[int]] = defaultdict(set)
     for node in reversed(graph.node):
         if node.op_type == "Gather" and len(node.input) == 2 and (dims := tables.get(node.input[0])):
             axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
-            limits[node.input[1]].append(dims[axis % len(dims)])
+            limits[node.input[1]].add(dims[axis % len(dims)])
         elif node.op_type in VALUE_PRESERVING and node.input:
-            if downstream := [limit for output in node.output for limit in limits[output]]:
-                limits[node.input[0]].append(min(downstream))
+            limits[node.input[0]].update(*(limits[output] for output in node.output))
     return {name: max(1, min(sizes)) for name, sizes in limits.items() if sizes}

@@ -10,6 +10,7 @@ from bench_suite.errors import SuiteError
 
 # Protobuf's limit for one message is 2 GiB. This leaves room for the graph beside the weights.
 MAX_INLINE_BYTES = 2_000_000_000
+EXTERNAL_DATA_KEYS = {"basepath", "checksum", "length", "location", "offset"}
 
 
 def load_model(path: Path) -> onnx.ModelProto:
@@ -29,19 +30,17 @@ def save_model(model: onnx.ModelProto, path: Path) -> None:
 
 
 def external_locations(path: Path) -> list[str]:
-    entries = (
-        entry
-        for tensor in _tensors(_parse(path))
-        if tensor.data_location == onnx.TensorProto.EXTERNAL
-        for entry in tensor.external_data
-    )
-    locations = {entry.value for entry in entries if entry.key == "location"}
-    if not all(isinstance(location, str) and location.isprintable() for location in locations):
-        raise SuiteError(f"{path.name} is corrupt: the name of an external data file isn't text")
-    return sorted(locations)
+    tensors = (tensor for tensor in _tensors(_parse(path)) if tensor.data_location == onnx.TensorProto.EXTERNAL)
+    entries = [entry for tensor in tensors for entry in tensor.external_data]
+    # onnx only warns of these, and after a damaged "offset" it reads another tensor's bytes.
+    if unknown := {entry.key for entry in entries} - EXTERNAL_DATA_KEYS:
+        raise SuiteError(f"{path.name} is corrupt: its external data has the unknown key {min(unknown)!r}")
+    return sorted({entry.value for entry in entries if entry.key == "location"})
 
 
 def _parse(path: Path) -> onnx.ModelProto:
+    if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise SuiteError(f"{path.name} is past ONNX's limit of 2 GiB for one file; larger models use external data")
     with path.open("rb") as file:
         if file.read(24) == b"version https://git-lfs.":
             raise SuiteError(f"{path.name} is a Git LFS pointer, not the model that it stands for")
@@ -52,15 +51,29 @@ def _parse(path: Path) -> onnx.ModelProto:
     # A file cut between two fields still parses.
     if not model.graph.output or not model.opset_import:
         raise SuiteError(f"{path.name} is not an ONNX model, or is corrupt or truncated: it has no outputs or no opset")
+    if not all(isinstance(text, str) for text in _strings(model)):
+        raise SuiteError(f"{path.name} is corrupt: it holds a name that isn't UTF-8 text")
     return model
 
 
-def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
-    """Every tensor at any depth: initializers, attributes, subgraphs and functions."""
-    if isinstance(message, onnx.TensorProto):
-        yield message
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for child in [value] if isinstance(value, Message) else value:
-                yield from _tensors(child)
+def walk_messages(message: Message) -> Iterator[Message]:
+    """The message and all below it: nodes, attributes, tensors, subgraphs and functions."""
+    yield message
+    for field in message.DESCRIPTOR.fields:
+        if field.message_type and (field.is_repeated or message.HasField(field.name)):
+            value = getattr(message, field.name)
+            for child in value if field.is_repeated else [value]:
+                yield from walk_messages(child)
+
+
+def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    return (message for message in walk_messages(model) if isinstance(message, onnx.TensorProto))
+
+
+def _strings(model: onnx.ModelProto) -> Iterator[str | bytes]:
+    """Protobuf gives bytes for a string field that isn't UTF-8."""
+    for message in walk_messages(model):
+        for field in message.DESCRIPTOR.fields:
+            if field.type == field.TYPE_STRING:
+                value = getattr(message, field.name)
+                yield from value if field.is_repeated else [value]

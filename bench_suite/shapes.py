@@ -1,6 +1,7 @@
 """Bind a graph's symbolic input dims to numbers."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from bench_suite.errors import SuiteError, suggest
 
 MAX_INPUT_ELEMENTS = 1 << 28
 # What an .npz file holds without pickle.
-ELEMENT_TYPES = {
+ELEMENT_TYPES: dict[int, np.dtype[Any]] = {
     onnx.helper.np_dtype_to_tensor_dtype(np.dtype(code)): np.dtype(code)
     for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 }
@@ -33,8 +34,6 @@ def dtype_of(value: onnx.ValueInfoProto) -> np.dtype[Any]:
 
 def check_signature(graph: onnx.GraphProto) -> None:
     for value in (*graph_inputs(graph), *graph.output):
-        if not isinstance(value.name, str):
-            raise SuiteError(f"the model is corrupt: the name {value.name!r} isn't text")
         if value.type.tensor_type.elem_type not in ELEMENT_TYPES:
             raise SuiteError(f"{value.name!r} must be a tensor of bool, integers, float16, float32 or float64")
     for value in graph_inputs(graph):
@@ -54,8 +53,10 @@ def bind_dims(
             raise SuiteError(f"the model has no symbolic dim {name!r}; {suggest(name, names)}")
 
     batch_names = [name for name in names if "batch" in name.lower()] or [
-        axes[0] for axes in symbols if 0 in axes and axes[0] not in dims
+        axes[0] for axes in symbols if 0 in axes and axes[0] not in dims and not _is_length(axes[0])
     ]
+    if batch_names and all(dims.get(name, batch) != batch for name in batch_names):
+        raise SuiteError(f"{batch_names[0]!r} is the batch: set it with the key `batch`, not in `dims`")
     given = {
         name: shape[axis] for axes, shape in zip(symbols, given_shapes, strict=False) for axis, name in axes.items()
     }
@@ -74,7 +75,7 @@ def bind_dims(
 
     shapes = [shape_of(value) for value in inputs]
     # Rates are per sample, so a batch that the model never sees would give a wrong number.
-    if batch != 1 and not any(shape[:1] == (batch,) for shape in shapes) and batch not in map(sizes.get, batch_names):
+    if batch != 1 and not batch_names and not any(shape[:1] == (batch,) for shape in shapes):
         raise SuiteError(f"batch is {batch}, but the model's inputs are fixed at {', '.join(map(str, shapes))}")
     if sum(map(math.prod, shapes)) > MAX_INPUT_ELEMENTS:
         raise SuiteError(
@@ -82,10 +83,15 @@ def bind_dims(
         )
 
 
+def _is_length(name: str) -> bool:
+    """Whether a leading dim counts steps and not samples. An unnamed one, `INPUT:0`, is taken to be the batch."""
+    return not name.endswith(":0") and re.search("seq|len|time|token|frame", name.lower()) is not None
+
+
 def _symbols(value: onnx.ValueInfoProto) -> dict[int, str]:
     """Each symbolic axis and its name. One that the model leaves unnamed is called `INPUT:AXIS`."""
     return {
-        axis: str(dim.dim_param) if dim.dim_param not in ("", "?") else f"{value.name}:{axis}"
+        axis: dim.dim_param if dim.dim_param not in ("", "?") else f"{value.name}:{axis}"
         for axis, dim in enumerate(value.type.tensor_type.shape.dim)
         if not dim.HasField("dim_value") or dim.dim_value < 0
     }

@@ -67,6 +67,8 @@ def _data_locations(model: Path, sha256: str) -> list[str]:
 
 
 def _data_file(model: Path, location: str) -> Path:
+    if "\0" in location:
+        raise SuiteError(f"{model.name} is corrupt: it names the external data file {location!r}")
     path = model.parent / location
     if not path.resolve().is_relative_to(model.parent.resolve()):
         raise SuiteError(f"{model.name} has external data outside its folder: {location!r}")

@@ -11,11 +11,13 @@ EXAMPLE_BATCH = 2
 
 @dataclass(frozen=True)
 class Example:
-    """A torch module, keyword arguments for its `forward` with the batch on axis 0, and names for its outputs."""
+    """A torch module, and keyword arguments for its `forward` with the batch on axis 0."""
 
     module: Any
     inputs: dict[str, Any]
     output_names: list[str]
+    # How the names end of a transformer's layers that write into its residual stream.
+    residual_layers: tuple[str, ...] = ()
 
 
 def image_classifier(name: str, size: int, **options: object) -> Example:
@@ -39,7 +41,8 @@ def bert(tokens: int, **options: object) -> Example:
         "attention_mask": mask,
         "token_type_ids": torch.randint(config.type_vocab_size, shape),
     }
-    return Example(transformers.BertModel(config), inputs, ["last_hidden_state", "pooler_output"])
+    outputs = ["last_hidden_state", "pooler_output"]
+    return Example(transformers.BertModel(config), inputs, outputs, residual_layers=("output.dense",))
 
 
 ARCHITECTURES: dict[str, Callable[[], Example]] = {

@@ -4,6 +4,7 @@ A library's initial weights won't do. Their zero biases and unit scales let the 
 a trained model has, and their activations fade or explode in evaluation mode.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,9 +13,8 @@ from bench_suite.export.architectures import Example
 
 # How far biases are from 0 and norm scales from 1. Much more, and constants drown the input within 50 layers.
 SPREAD = 0.1
-CONV_OUTPUT_RMS = 1.0
-# At 1, attention outweighs the residual stream and averages all tokens into one, which hides later faults.
-LINEAR_OUTPUT_RMS = 0.6
+# Other layers get 1. At that size attention averages all tokens into one, which hides faults in later layers.
+RESIDUAL_RMS = 0.3
 
 
 def initialise(example: Example) -> None:
@@ -25,15 +25,19 @@ def initialise(example: Example) -> None:
             if tensor.is_floating_point():
                 is_scale = tensor.ndim == 1 and name.endswith(("weight", "running_var"))
                 tensor.normal_(1.0 if is_scale else 0.0, SPREAD)
-        layers = (torch.nn.modules.conv._ConvNd, torch.nn.Linear)
-        hooks = [layer.register_forward_hook(_rescale) for layer in module.modules() if isinstance(layer, layers)]
+        hooks = [
+            layer.register_forward_hook(
+                partial(_rescale, RESIDUAL_RMS if name.endswith(example.residual_layers) else 1)
+            )
+            for name, layer in module.named_modules()
+            if isinstance(layer, torch.nn.modules.conv._ConvNd | torch.nn.Linear)
+        ]
         module(**example.inputs)
     for hook in hooks:
         hook.remove()
 
 
-def _rescale(layer: Any, arguments: tuple[Any, ...], output: Any) -> Any:
+def _rescale(rms: float, layer: Any, arguments: tuple[Any, ...], output: Any) -> Any:
     # Only the size is set. Centring each channel, as batch norm does, makes a random network amplify rounding errors.
-    target = LINEAR_OUTPUT_RMS if isinstance(layer, torch.nn.Linear) else CONV_OUTPUT_RMS
-    layer.weight *= target / output.square().mean().sqrt()
+    layer.weight *= rms / output.square().mean().sqrt()
     return layer.forward(*arguments)

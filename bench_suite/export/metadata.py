@@ -4,9 +4,11 @@ import ast
 from collections import Counter
 
 import onnx
-from google.protobuf.message import Message
+
+from bench_suite.onnx_files import walk_messages
 
 SCOPES_KEY = "pkg.torch.onnx.name_scopes"
+NO_SCOPE = "_empty_nn_module_stack_from_metadata_hook"
 
 
 def name_nodes_by_scope(graph: onnx.GraphProto) -> None:
@@ -28,13 +30,10 @@ def name_nodes_by_scope(graph: onnx.GraphProto) -> None:
         uses[name] += 1
 
 
-def remove_metadata(message: Message) -> None:
-    for field, value in message.ListFields():
-        if field.name in ("metadata_props", "doc_string"):
-            message.ClearField(field.name)
-        elif field.message_type:
-            for child in [value] if isinstance(value, Message) else value:
-                remove_metadata(child)
+def remove_metadata(model: onnx.ModelProto) -> None:
+    for message in walk_messages(model):
+        for field in {"metadata_props", "doc_string"}.intersection(message.DESCRIPTOR.fields_by_name):
+            message.ClearField(field)
 
 
 def _weight_scope(node: onnx.NodeProto, weights: set[str]) -> str | None:
@@ -49,5 +48,5 @@ def _recorded_scope(node: onnx.NodeProto) -> str | None:
         if entry.key == SCOPES_KEY:
             # The modules from the outermost in, and then the traced op.
             modules: list[str] = ast.literal_eval(entry.value)[:-1]
-            return modules[-1] if modules else ""
+            return modules[-1] if modules and modules[-1] != NO_SCOPE else ""
     return None

@@ -1,0 +1,134 @@
+import re
+
+import numpy as np
+import onnx
+import pytest
+
+from bench_suite.cases import build_case, read_arrays
+from bench_suite.errors import SuiteError
+from bench_suite.shapes import shape_of
+from bench_suite.suites import Row
+
+TEXT = """(int64[batch, tokens] ids, int64[batch, tokens] attention_mask)
+    => (float[batch, tokens, 4] y, int64[batch, tokens] z) {
+    same = Identity(ids)  y = Gather(table, same)  z = Neg(attention_mask)
+}"""
+TABLE = np.arange(4000, dtype="f4").reshape(1000, 4)
+SUBTRACT = "(float[N, 3] b, float[N, 3] a) => (float[N, 3] y) { y = Sub(b, a) }"
+
+
+def build(path, **keys):
+    return build_case(Row(name="row", source=str(path), **keys))
+
+
+def relu(shape):
+    return f"(float[{shape}] x) => (float[{shape}] y) {{ y = Relu(x) }}"
+
+
+def test_a_text_model_gets_tokens_and_padded_masks(write_model):
+    case = build(write_model(TEXT, table=TABLE), batch=3, dims={"tokens": 100})
+    assert [shape_of(value) for value in onnx.load(case.model).graph.input] == [(3, 100), (3, 100)]
+    assert case.output_names == ["y", "z"]
+    for inputs, references in zip(case.inputs, case.references, strict=True):
+        (ids, mask), (y, z) = read_arrays(inputs), read_arrays(references)
+        assert 0 <= ids.min() < 50 and 950 < ids.max() < 1000
+        assert mask[:, 0].all() and not mask[:, -1].any() and (np.diff(mask) <= 0).all()
+        np.testing.assert_array_equal(y, TABLE[ids])
+        np.testing.assert_array_equal(z, -mask)
+    assert not any(map(np.array_equal, *map(read_arrays, case.inputs)))
+
+
+def test_floats_are_signed_and_scalars_work(write_model):
+    case = build(write_model("(float[50] x, float s) => (float[50] y) { y = Mul(x, s) }"))
+    x, s = read_arrays(case.inputs[0])
+    assert x.min() < -1 and x.max() > 1 and s.shape == ()
+
+
+def test_weights_listed_as_inputs_are_not_fed(write_model):
+    case = build(write_model(SUBTRACT.replace("N", "1"), b=np.ones((1, 3), "f4")))
+    [a] = read_arrays(case.inputs[0])
+    np.testing.assert_array_equal(read_arrays(case.references[0])[0], 1 - a)
+
+
+def test_a_case_is_keyed_by_content(write_model):
+    case = build(write_model(relu("N, 3")))
+    written = case.model.stat().st_mtime_ns
+    assert build(write_model(relu("N, 3"), "elsewhere.onnx"), threads=2) == case
+    assert case.model.stat().st_mtime_ns == written
+    assert build(write_model(relu("N, 3")), batch=2).digest != case.digest
+    assert build(write_model(relu("N, 4"))).digest != case.digest
+
+
+@pytest.mark.parametrize(
+    ("shape", "keys", "bound"),
+    [
+        ("steps, batch_size", {"batch": 2, "dims": {"steps": 5}}, (5, 2)),
+        ("?, ?", {"batch": 2, "dims": {"x:1": 5}}, (2, 5)),
+        ("-1, 3", {"batch": 2}, (2, 3)),
+        ("8, 3", {"batch": 8}, (8, 3)),
+    ],
+)
+def test_dims_are_bound(write_model, shape, keys, bound):
+    assert read_arrays(build(write_model(relu(shape)), **keys).references[0])[0].shape == bound
+
+
+@pytest.mark.parametrize(
+    ("graph", "keys", "message"),
+    [
+        (relu("N, width"), {}, "row: no size for the symbolic dim 'width'"),
+        (relu("seq, 3"), {}, "no size for the symbolic dim 'seq'"),
+        (relu("N, width"), {"dims": {"widht": 3}}, "did you mean 'width'"),
+        (relu("batch_size, 3"), {"dims": {"batch_size": 3}}, "set it with the key `batch`"),
+        (relu("1, 3"), {"batch": 4}, "batch is 4, but the model's inputs are fixed at (1, 3)"),
+        (relu("N, 1000"), {"batch": 10**9}, "pass the limit"),
+        ("(string[1] x) => (string[1] y) { y = Identity(x) }", {}, "'x' must be a tensor of"),
+        ("(float[1] x) => (float[1] y) { y = Frobnicate(x) }", {}, "Frobnicate"),
+        ("(float[1] x) => (float[1] y) { zero = Sub(x, x)  y = Div(zero, zero) }", {}, "'y' is all NaN"),
+        (
+            "(float[7] x, int64[1] s) => (float[n] y) { t = Add(s, s)  u = Concat<axis=0>(t, t)  y = Reshape(x, u) }",
+            {},
+            "fails on its inputs",
+        ),
+    ],
+)
+def test_a_bad_row_names_its_cause_and_caches_no_case(write_model, cache, capfd, graph, keys, message):
+    with pytest.raises(SuiteError, match=re.escape(message)):
+        build(write_model(graph), **keys)
+    assert not list(cache.glob("cases/*"))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_given_inputs_are_put_in_graph_order_and_a_second_set_is_derived(write_model, tmp_path):
+    a, b = np.array([[1, 2, 4]], "f4"), np.array([[10, 20, 40]], "f4")
+    np.savez(tmp_path / "in.npz", a=a, b=b)
+    case = build(write_model(SUBTRACT), inputs=str(tmp_path / "in.npz"))
+    assert [read_arrays(path)[0].tolist() for path in case.references] == [[[9, 18, 36]], [[36, 9, 18]]]
+
+    np.savez(tmp_path / "in.npz", a, b)
+    case = build(write_model(SUBTRACT), inputs=str(tmp_path / "in.npz"))
+    assert read_arrays(case.references[0])[0].tolist() == [[-9, -18, -36]]
+
+
+def test_given_inputs_bind_dims(write_model, tmp_path):
+    files = [str(tmp_path / f"{index}.npz") for index in range(3)]
+    for index, file in enumerate(files):
+        np.savez(file, x=np.full((1, 2), index, "f4"))
+    case = build(write_model(relu("N, width")), inputs=files)
+    assert [read_arrays(path)[0].tolist() for path in case.references] == [[[0, 0]], [[1, 1]], [[2, 2]]]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"q": np.ones((1, 3), "f4")}, "holds q, but the model's inputs are x"),
+        ({"x": np.ones((1, 3))}, "is float64 of rank 2, but the model takes float32"),
+        ({"x": np.ones((2, 3), "f4")}, "has shape (2, 3)"),
+        ({"x": np.array([{}])}, "not an .npz file of plain arrays"),
+        (None, "in.npz"),
+    ],
+)
+def test_bad_given_inputs(write_model, tmp_path, arrays, message):
+    if arrays:
+        np.savez(tmp_path / "in.npz", **arrays)
+    with pytest.raises(SuiteError, match=re.escape(message)):
+        build(write_model(relu("N, 3")), inputs=str(tmp_path / "in.npz"))
