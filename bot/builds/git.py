@@ -1,0 +1,64 @@
+"""Reading git repositories."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.errors import InputError
+from bot.processes.environment import scrub
+
+# A git hook sets these, and they would point every command at the user's repository.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
+_SETTINGS = {
+    "GIT_OPTIONAL_LOCKS": "0",  # or `git status` rewrites the index
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_LFS_SKIP_SMUDGE": "1",
+}
+
+
+class GitError(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Git:
+    root: Path
+
+    @classmethod
+    def containing(cls, directory: Path) -> "Git":
+        try:
+            return cls(Path(cls(directory).run("rev-parse", "--show-toplevel")))
+        except GitError as error:
+            raise InputError(f"{directory} is not in a usable git repository ({error})") from error
+
+    def run(self, *arguments: str | Path) -> str:
+        environment = {name: value for name, value in os.environ.items() if name not in _LOCATING} | _SETTINGS
+        result = subprocess.run(
+            ["git", "-c", "core.hooksPath=/dev/null", "-c", "maintenance.auto=false", *arguments],
+            cwd=self.root,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+        if result.returncode:
+            raise GitError("git: " + scrub(" ".join(os.fsdecode(result.stderr).split())))
+        return os.fsdecode(result.stdout).removesuffix("\n")
+
+    def ask(self, *arguments: str | Path) -> str | None:
+        """For a question that may have no answer."""
+        try:
+            return self.run(*arguments)
+        except GitError:
+            return None
+
+    def records(self, *arguments: str) -> list[str]:
+        """The output of a command that was given -z."""
+        return self.run(*arguments).split("\0")[:-1]
+
+    def commit(self, revision: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+    @property
+    def is_shallow(self) -> bool:
+        return self.run("rev-parse", "--is-shallow-repository") == "true"

@@ -1,0 +1,45 @@
+"""`.github/perfbot.toml`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from bench_suite.toml_files import MAX_TOML_BYTES, parse_toml
+from bot.arguments import parse_resolution
+from bot.errors import InputError
+from bot.plan import Name, Options
+
+CONFIG_PATH = Path(".github/perfbot.toml")
+
+Positive = Annotated[float, Field(gt=0, le=1e7)]
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # Each side uses its own.
+    backend: Name = "compiler.backend"
+    build: str = "uv pip install ."
+    options: Options = Field(default_factory=dict)
+
+    # The exam, which comes from the base.
+    suite: str = "quick"
+    resolution: Annotated[float, BeforeValidator(lambda value: parse_resolution(str(value)))] = 0.03
+    time_budget: Positive | None = None
+    build_timeout: Positive = 3600
+    compile_timeout: Positive = 300
+    run_timeout: Positive = 60
+    memory_limit_gb: Positive | None = None
+    pass_env: list[str] = Field(default_factory=list)
+
+
+def read_config(checkout: Path, label: str) -> Config | None:
+    path = checkout / CONFIG_PATH
+    if not path.is_file():
+        return None
+    if not path.resolve().is_relative_to(checkout.resolve()):
+        raise InputError(f"{CONFIG_PATH} of {label} is a link that leaves the repository")
+    with path.open("rb") as file:
+        data = file.read(MAX_TOML_BYTES + 1)
+    return parse_toml(data, Config, f"{CONFIG_PATH} of {label}")

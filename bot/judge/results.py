@@ -1,0 +1,72 @@
+"""What judging gives. `--format json` prints a `Report` as it is."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from bot.judge.accuracy import Accuracy
+from bot.judge.costs import Cost, Costs
+from bot.judge.speed import Change, Metric
+from bot.plan import Plan, Record, Role
+from bot.samples import Failure, Machine, OutputCheck
+
+Verdict = Literal["ok", "improvement", "inconclusive", "regression", "error"]
+Speed = Change | Literal["failed", "new", "unavailable"]
+
+
+class SideResult(Record):
+    rate: float | None = None  # samples a second
+    check: OutputCheck | None = None
+    costs: Costs | None = None
+    failure: Failure | None = None
+
+
+class RowResult(Record):
+    name: str
+    speed: Speed
+    change: float | None  # head throughput over base throughput, minus one
+    interval: tuple[float, float] | None
+    metric: Metric
+    accuracy: Accuracy
+    batch: int
+    threads: int
+    tolerance: float
+    launches: int
+    skipped: bool
+    risen_costs: list[Cost]
+    base: SideResult
+    head: SideResult
+
+    def side(self, role: Role) -> SideResult:
+        return self.base if role == "base" else self.head
+
+
+class GeometricMean(Record):
+    change: float
+    interval: tuple[float, float]
+    flagged: Change | None
+
+
+class DependencyChange(Record):
+    name: str
+    base: str | None
+    head: str | None
+
+
+class Problem(Record):
+    """Why the samples don't add up to the report that was planned."""
+
+    kind: Literal["missing", "repeated", "unplanned", "different-plan", "nothing-compared"]
+    rows: list[str] = Field(default_factory=list)
+
+
+class Report(Record):
+    verdict: Verdict
+    rows: list[RowResult]
+    geometric_mean: GeometricMean | None
+    problems: list[Problem]
+    dependency_changes: list[DependencyChange]
+    plan: Plan
+    shard: int | None  # set when this is the report of one shard among several
+    machines: list[Machine]
+    seconds: float

@@ -1,0 +1,82 @@
+"""The sequential test on a row's launches, and the test on the geometric mean of all rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.judge.estimates import Estimate, average, total_ratio, typical_ratio
+from bot.plan import Plan
+from bot.samples import RowSamples
+
+Change = Literal["unchanged", "faster", "slower", "inconclusive"]
+Metric = Literal["typical", "total"]
+
+FIRST_LOOK = 4  # launches; fewer say too little about their own spread
+_FIRST_LOOK_FOR_RATIO = 3
+
+# How the report's false-alarm budget is shared. The rows split their part evenly.
+_TYPICAL_SHARE, _TOTAL_SHARE, _GEOMETRIC_MEAN_SHARE = 0.6, 0.3, 0.1
+
+
+@dataclass(frozen=True)
+class Decision:
+    change: Change
+    settled: bool  # no more launches are needed
+    estimate: Estimate | None = None
+    metric: Metric = "typical"  # what the estimate is of
+
+
+def first_look(plan: Plan) -> int:
+    return FIRST_LOOK if plan.goal == "verdict" else _FIRST_LOOK_FOR_RATIO
+
+
+def decide_row(row: RowSamples, plan: Plan) -> Decision:
+    launches = [launch for launch in row.launches if launch.paired]
+    return decide([typical_ratio(launch) for launch in launches], [total_ratio(launch) for launch in launches], plan)
+
+
+def decide(typical_ratios: Sequence[float], total_ratios: Sequence[float], plan: Plan) -> Decision:
+    """One look, at one value of each metric for each launch. A row may be looked at after every launch."""
+    launches, first = len(typical_ratios), first_look(plan)
+    if launches < first:
+        return Decision("inconclusive", False, Estimate.of(typical_ratios) if launches > 1 else None)
+    typical, total = Estimate.of(typical_ratios), Estimate.of(total_ratios)
+    resolution = math.log1p(plan.resolution)
+    if plan.goal == "ratio":
+        return Decision("inconclusive", typical.margin() <= resolution, typical)
+
+    # Over all looks, (first - 1) / (n (n - 1)) sums to one, so sampling may stop at any launch.
+    budget = plan.false_alarm_rate / len(plan.rows) * (first - 1) / (launches * (launches - 1))
+    by_typical = _shown(typical, budget * _TYPICAL_SHARE, resolution / 2)
+    by_total = _shown(total, budget * _TOTAL_SHARE, resolution / 2)
+    if by_typical == "slower":
+        return Decision("slower", True, typical)
+    if by_total == "slower":
+        return Decision("slower", True, total, "total")
+    if total.mean - total.margin() <= -resolution:  # stalls may yet cost more than the resolution
+        if typical.mean - typical.margin() <= -resolution:
+            return Decision("inconclusive", False, typical)
+        return Decision("inconclusive", False, total, "total")
+    if by_typical == "faster":
+        return Decision("faster", True, typical)
+    if by_total == "faster":
+        return Decision("faster", True, total, "total")
+    if abs(typical.mean) + typical.margin() < resolution:
+        # An estimate nearer to the resolution than to zero gets more launches, while there is time.
+        return Decision("unchanged", abs(typical.mean) < resolution / 2 and total.mean < resolution, typical)
+    return Decision("inconclusive", False, typical)
+
+
+def decide_geometric_mean(estimates: Sequence[Estimate], plan: Plan) -> tuple[Estimate, Change | None]:
+    """Slowdowns too small to flag any one row add up here."""
+    mean = average(estimates)
+    if len(estimates) == 1:
+        return mean, None
+    return mean, _shown(mean, plan.false_alarm_rate * _GEOMETRIC_MEAN_SHARE, math.log1p(plan.resolution) / 3)
+
+
+def _shown(estimate: Estimate, error_rate: float, smallest: float) -> Change | None:
+    if abs(estimate.mean) <= max(smallest, estimate.margin(error_rate)):
+        return None
+    return "faster" if estimate.mean > 0 else "slower"

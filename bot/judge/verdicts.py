@@ -1,0 +1,129 @@
+"""From the samples of one or more shards to a report."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from bot.judge.accuracy import judge_accuracy, worst_check
+from bot.judge.costs import Costs, risen_costs
+from bot.judge.estimates import Estimate, mean_seconds, typical_seconds
+from bot.judge.results import DependencyChange, GeometricMean, Problem, Report, RowResult, SideResult, Speed, Verdict
+from bot.judge.speed import Decision, decide_geometric_mean, decide_row
+from bot.plan import PlannedRow, Role
+from bot.samples import RowSamples, Samples
+
+
+def judge(shards: Sequence[Samples]) -> Report:
+    """The whole report, which needs every planned row exactly once."""
+    return _judge(shards, None)
+
+
+def judge_shard(samples: Samples) -> Report:
+    """One shard's own rows."""
+    return _judge([samples], samples.shard if samples.plan.shards > 1 else None)
+
+
+def _judge(given: Sequence[Samples], only_shard: int | None) -> Report:
+    plan = given[0].plan
+    expected = plan.rows_of(only_shard) if only_shard else plan.rows
+    shards = [shard for shard in given if shard.plan == plan]
+    measured = [row for shard in shards for row in shard.rows if row.skipped or row.failures or row.runs("head")]
+    by_name = {row.name: row for row in measured}
+
+    rows, estimates = [], list[Estimate]()
+    for planned in expected:
+        if row := by_name.get(planned.name):
+            decision = decide_row(row, plan)
+            rows.append(result := _judge_row(planned, row, decision))
+            if decision.estimate and result.change is not None:
+                estimates.append(decision.estimate)
+    geometric_mean = None
+    if estimates:
+        mean, flagged = decide_geometric_mean(estimates, plan)
+        geometric_mean = GeometricMean(change=mean.change, interval=mean.interval, flagged=flagged)
+
+    problems = [Problem(kind="different-plan")] if len(shards) < len(given) else []
+    problems += _miscounted(expected, measured)
+    if not problems and all(row.speed in ("new", "unavailable") for row in rows):
+        problems.append(Problem(kind="nothing-compared"))
+    return Report(
+        verdict="error" if problems else _verdict(rows, geometric_mean),
+        rows=rows,
+        geometric_mean=geometric_mean,
+        problems=problems,
+        dependency_changes=list(dict.fromkeys(change for shard in shards for change in _dependency_changes(shard))),
+        plan=plan,
+        shard=only_shard,
+        machines=list(dict.fromkeys(shard.machine for shard in shards)),
+        seconds=max(shard.seconds for shard in shards),
+    )
+
+
+def _miscounted(expected: Sequence[PlannedRow], measured: Sequence[RowSamples]) -> Iterator[Problem]:
+    counts = Counter(row.name for row in measured)
+    if missing := [row.name for row in expected if row.name not in counts]:
+        yield Problem(kind="missing", rows=missing)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        yield Problem(kind="repeated", rows=repeated)
+    if unplanned := sorted(counts.keys() - {row.name for row in expected}):
+        yield Problem(kind="unplanned", rows=unplanned)
+
+
+def _verdict(rows: Sequence[RowResult], geometric_mean: GeometricMean | None) -> Verdict:
+    found = {row.speed for row in rows} | {row.accuracy for row in rows} | {geometric_mean and geometric_mean.flagged}
+    if found & {"slower", "failed", "broken"}:
+        return "regression"
+    if "inconclusive" in found:
+        return "inconclusive"
+    return "improvement" if found & {"faster", "fixed"} else "ok"
+
+
+def _speed(row: RowSamples, decision: Decision) -> Speed:
+    if row.skipped:
+        return "unavailable"
+    if "head" in row.failures:
+        return "unavailable" if "base" in row.failures else "failed"
+    if "base" in row.failures and not row.runs("base"):
+        return "new"
+    return decision.change  # also when the base failed after working: that excuses nothing
+
+
+def _judge_row(planned: PlannedRow, row: RowSamples, decision: Decision) -> RowResult:
+    speed = _speed(row, decision)
+    estimate = decision.estimate if speed == decision.change else None
+    base, head = (_side_result(planned, row, role, decision) for role in ("base", "head"))
+    if estimate and base.rate:  # the paired estimate is far steadier than two separate averages
+        head = head.model_copy(update={"rate": base.rate * (1 + estimate.change)})
+    return RowResult(
+        name=row.name,
+        speed=speed,
+        change=estimate.change if estimate else None,
+        interval=estimate.interval if estimate else None,
+        metric=decision.metric,
+        accuracy=judge_accuracy(base.check, head.check, planned.tolerance),
+        batch=planned.batch,
+        threads=planned.threads,
+        tolerance=planned.tolerance,
+        launches=len(row.launches),
+        skipped=row.skipped,
+        risen_costs=risen_costs(base.costs, head.costs) if base.costs and head.costs else [],
+        base=base,
+        head=head,
+    )
+
+
+def _side_result(planned: PlannedRow, row: RowSamples, role: Role, decision: Decision) -> SideResult:
+    runs, failure = row.runs(role), row.failures.get(role)
+    if not runs:
+        return SideResult(failure=failure)
+    seconds = typical_seconds if decision.metric == "typical" else mean_seconds
+    rate = planned.batch / statistics.geometric_mean(seconds(run.turns) for run in runs)
+    return SideResult(rate=rate, check=worst_check(runs), costs=Costs.of(runs[0]), failure=failure)
+
+
+def _dependency_changes(samples: Samples) -> Iterator[DependencyChange]:
+    base, head = samples.builds.get("base"), samples.builds.get("head")
+    if base and head and base.dependencies and head.dependencies:
+        for name in sorted(base.dependencies.keys() | head.dependencies.keys()):
+            if (old := base.dependencies.get(name)) != (new := head.dependencies.get(name)):
+                yield DependencyChange(name=name, base=old, head=new)

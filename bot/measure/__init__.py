@@ -1,0 +1,1 @@
+"""Worker processes and the paired schedule, which give raw samples."""

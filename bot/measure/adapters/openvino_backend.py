@@ -1,0 +1,32 @@
+"""OpenVINO at its best for one request at a time."""
+
+import io
+from typing import Any
+
+import onnx
+import openvino
+
+# Left alone, OpenVINO computes an fp32 model in bf16 wherever the CPU can. For int8 this is the unquantised part.
+_COMPUTE_TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16", "int8": "f32"}
+
+
+class Request:
+    def __init__(self, compiled: openvino.CompiledModel) -> None:
+        self._request = compiled.create_infer_request()
+
+    def run(self, inputs: list[Any]) -> Any:
+        return self._request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+
+def prepare(model: onnx.ModelProto | str, device: str = "CPU", *, threads: int, precision: str) -> Request:
+    core = openvino.Core()
+    network = core.read_model(model if isinstance(model, str) else io.BytesIO(model.SerializeToString()))
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "NUM_STREAMS": 1,
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": _COMPUTE_TYPES[precision],
+        # The bot picks the cores. OpenVINO's own pinning would take a thread back to where the process started.
+        "ENABLE_CPU_PINNING": threads > 1,
+    }
+    return Request(core.compile_model(network, device, settings))

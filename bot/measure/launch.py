@@ -1,0 +1,146 @@
+"""One launch: a fresh process for each side, taking turns on the same cores."""
+
+import contextlib
+import math
+import random
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench_suite.cases import Case, read_arrays
+from bot.measure.client import Limits, Subject, Worker
+from bot.measure.outputs import check_outputs
+from bot.plan import PlannedRow, Role
+from bot.processes.group import SideFailed
+from bot.samples import Failure, SideRun
+
+_TURN_SECONDS = 0.02  # a machine's speed drifts within a second, so turns are short
+_MAX_CALLS_A_TURN = 16
+_SIDE_SECONDS = 0.6  # beyond this, the luck of a launch outweighs the noise within it
+_MIN_CALLS = 10  # so that a stall on one call in ten is in every launch
+_SLOW_SIDE_SECONDS = 3.0  # unless those calls would take longer than this
+_MAX_ROUNDS = 60
+
+
+@dataclass(frozen=True)
+class Track:
+    """Where and on what a row's sides race."""
+
+    row: PlannedRow
+    case: Case
+    cores: Sequence[int]  # all that are usable, best first
+    limits: Limits
+
+
+def run_launch(
+    track: Track, subjects: Mapping[Role, Subject], *, cold: bool
+) -> tuple[dict[Role, SideRun], dict[Role, Failure]]:
+    """If a side fails, the other runs to the end, so that the report can tell whose fault it is."""
+    launch = _Launch(track)
+    with contextlib.ExitStack() as stack:
+        launch.start(subjects, stack, cold=cold)
+        turns = launch.take_turns()
+        mapped = [
+            path for role, worker in launch.workers.items() for path in _mapped_files(worker, subjects[role].cache)
+        ]
+        runs = launch.finish(turns, count_kernels=cold)
+    for path in mapped:
+        _move_to_fresh_pages(path)
+    return runs, launch.failures
+
+
+def shape_of_launch(call_seconds: float) -> tuple[int, int]:
+    """Rounds, and calls a turn. The rounds are even, so that each side goes first equally often."""
+    calls = min(math.ceil(_TURN_SECONDS / call_seconds), _MAX_CALLS_A_TURN)
+    fewest = min(_MIN_CALLS, _SLOW_SIDE_SECONDS / call_seconds) / calls
+    rounds = min(max(_SIDE_SECONDS / (calls * call_seconds), fewest), _MAX_ROUNDS)
+    return 2 * math.ceil(rounds / 2), calls
+
+
+class _Launch:
+    def __init__(self, track: Track) -> None:
+        self.track = track
+        self.workers: dict[Role, Worker] = {}
+        self.failures: dict[Role, Failure] = {}
+        self.compile_seconds: dict[Role, float] = {}
+
+    def start(self, subjects: Mapping[Role, Subject], stack: contextlib.ExitStack, *, cold: bool) -> None:
+        """The sides load at the same time, on cores of their own if there are enough, and then move together."""
+        threads = self.track.row.threads
+        cores, spare = self.track.cores[:threads], self.track.cores[threads : 2 * threads]
+        has_spare = len(spare) == threads
+        for role, own in zip(_shuffled(list(subjects)), (cores, spare if has_spare else cores), strict=False):
+            self.workers[role] = stack.enter_context(Worker(subjects[role], self.track.case, own, self.track.limits))
+            if cold and not has_spare:  # a cold compile is timed, so it doesn't share its cores
+                self._await_compiled()
+        self._await_compiled()
+        for worker in self.workers.values():
+            worker.move_to(cores)
+
+    def take_turns(self) -> dict[Role, list[list[int]]]:
+        warm = []
+        for role in _shuffled(list(self.workers)):
+            with self._dropping_on_failure(role) as worker:
+                warm.append(min(worker.run(len(self.track.case.inputs), warming_up=True)) / 1e9)
+        if not warm:
+            return {}
+        rounds, calls = shape_of_launch(max(warm))
+        roles = list(self.workers)
+        turns: dict[Role, list[list[int]]] = {role: [] for role in roles}
+        orders = [roles, roles[::-1]] * (rounds // 2)
+        random.shuffle(orders)
+        for order in orders:
+            for role in order:
+                if role in self.workers:
+                    with self._dropping_on_failure(role) as worker:
+                        turns[role].append(worker.run(calls))
+        return turns
+
+    def finish(self, turns: Mapping[Role, list[list[int]]], *, count_kernels: bool) -> dict[Role, SideRun]:
+        case, runs = self.track.case, {}
+        references = [read_arrays(path) for path in case.references]
+        for role in list(self.workers):
+            with self._dropping_on_failure(role) as worker:
+                runs[role] = SideRun(
+                    turns=turns[role],
+                    compile_seconds=self.compile_seconds[role],
+                    peak_bytes=worker.group.memory("VmHWM"),
+                    check=check_outputs(
+                        worker.outputs(references), references, case.output_names, self.track.row.tolerance
+                    ),
+                    kernels=worker.count_kernels() if count_kernels else None,  # last: profiling may slow what follows
+                )
+        return runs
+
+    def _await_compiled(self) -> None:
+        for role in [role for role in self.workers if role not in self.compile_seconds]:
+            with self._dropping_on_failure(role) as worker:
+                self.compile_seconds[role] = worker.await_compiled()
+
+    @contextlib.contextmanager
+    def _dropping_on_failure(self, role: Role) -> Iterator[Worker]:
+        try:
+            yield self.workers[role]
+        except SideFailed as failed:
+            self.failures[role] = failed.failure
+            del self.workers[role]
+
+
+def _shuffled(roles: list[Role]) -> list[Role]:
+    return random.sample(roles, len(roles))
+
+
+def _mapped_files(worker: Worker, cache: Path) -> set[Path]:
+    with contextlib.suppress(OSError):
+        lines = Path(f"/proc/{worker.group.pid}/maps").read_text(errors="replace").splitlines()
+        paths = {Path(line.split(maxsplit=5)[-1]) for line in lines}
+        return {path for path in paths if path.is_relative_to(cache.resolve()) and path.is_file()}
+    return set()
+
+
+def _move_to_fresh_pages(path: Path) -> None:
+    """A mapped file keeps its physical pages from launch to launch, and with them its luck in the CPU's caches."""
+    copy = path.with_name(f"{random.getrandbits(64):x}")
+    shutil.copy2(path, copy)
+    copy.replace(path)

@@ -1,0 +1,64 @@
+"""What this machine lets us use."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from bot.samples import Machine
+
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def describe_machine() -> Machine:
+    info = Path("/proc/cpuinfo").read_text()
+    name = match[1] if (match := re.search(r"^model name\s*: (.+)", info, re.M)) else os.uname().machine
+    vectors = " (AVX-512)" if " avx512f" in info else " (AVX2)" if " avx2" in info else ""
+    return Machine(cpu=name + vectors, cores=len(usable_cores()))
+
+
+def usable_cores() -> list[int]:
+    """Best first: whole cores before their hyperthreads, and the highest first, as core 0 takes most interrupts."""
+    allowed = sorted(os.sched_getaffinity(0), reverse=True)
+    seen: set[str] = set()
+    whole, hyperthreads = list[int](), list[int]()
+    for core in allowed:
+        siblings = _read(Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")) or str(core)
+        (hyperthreads if siblings in seen else whole).append(core)
+        seen.add(siblings)
+    return (whole + hyperthreads)[: cpu_quota()]
+
+
+def cpu_quota(cgroups: Path = _CGROUPS) -> int | None:
+    """The whole cores that the cgroups allow, if they set a limit."""
+    quotas = []
+    for group in _own_cgroups(cgroups, "cpu"):
+        version_1 = f"{_read(group / 'cpu.cfs_quota_us')} {_read(group / 'cpu.cfs_period_us')}"
+        if match := re.fullmatch(r"(\d+) (\d+)", _read(group / "cpu.max") or version_1):
+            quotas.append(max(1, int(match[1]) // int(match[2])))
+    return min(quotas, default=None)
+
+
+def usable_memory() -> int:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for group in _own_cgroups(_CGROUPS, "memory"):
+        limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
+        if limit.isdigit():
+            limits.append(int(limit))
+    return min(limits)
+
+
+def _own_cgroups(cgroups: Path, controller: str) -> Iterator[Path]:
+    """Ours and those above it, in versions 1 and 2."""
+    for line in _read(Path("/proc/self/cgroup")).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            yield from (cgroups / controllers / level for level in (group, *group.parents))
+
+
+def _read(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        return path.read_text().strip()
+    return ""

@@ -1,0 +1,147 @@
+"""The one pipeline: request -> checkouts -> plan -> builds -> samples."""
+
+import contextlib
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from bench_suite.accuracy import tolerance
+from bench_suite.cases import build_case
+from bench_suite.suites import Row, load_suite, select_rows
+from bot.builds.checkout import Checkout, check_out
+from bot.builds.environments import Build, build, own_build
+from bot.builds.git import Git
+from bot.builds.revisions import resolve_base, resolve_head
+from bot.config import Config, read_config
+from bot.errors import InputError
+from bot.judge.schedule import default_seconds
+from bot.measure.client import Limits
+from bot.measure.machine import describe_machine, usable_memory
+from bot.measure.race import Entry, race
+from bot.plan import MAX_ROWS, ROLES, Plan, PlannedRow, Role, Side
+from bot.processes.group import SideFailed
+from bot.request import Peer, Progress, Request
+from bot.samples import BuildRecord, Failure, RowSamples, Samples
+
+_MEMORY_SHARE = 0.45  # two workers are alive at once
+
+
+@dataclass(frozen=True)
+class _Source:
+    checkout: Checkout
+    config: Config
+
+
+def measure(request: Request, progress: Progress) -> Samples:
+    """Bad input raises InputError or SuiteError before anything is built. A side that fails is a result."""
+    start, machine = time.monotonic(), describe_machine()
+    with contextlib.ExitStack() as stack:
+        progress.step("Checking out")
+        sources, exam = _check_out(request, stack)
+        rows = _rows(request, exam)
+        plan = _plan(request, sources, exam.config, rows)
+        names = [row.name for row in plan.rows_of(request.shard)]
+        if not names:
+            raise InputError(f"shard {request.shard}/{request.shards} is empty: there are only {len(rows)} rows")
+        entries = {}
+        for row in rows:
+            if row.name in names and row.threads <= machine.cores:
+                progress.step(f"Preparing {row.name}")
+                entries[row.name] = Entry(row, build_case(row))
+        builds, failures = _build(plan, sources, exam.config, progress)
+        samples = Samples(
+            plan=plan,
+            shard=request.shard,
+            machine=machine,
+            builds={role: BuildRecord(dependencies=dict(built.dependencies)) for role, built in builds.items()},
+            rows=[
+                RowSamples(name=name, model_digest=entries[name].case.digest, failures=failures)
+                if name in entries
+                else RowSamples(name=name, skipped=True)
+                for name in names
+            ],
+        )
+        samples = race(samples, entries, builds, _limits(exam.config), progress.launch)
+    return samples.model_copy(update={"seconds": time.monotonic() - start})
+
+
+def _check_out(request: Request, stack: contextlib.ExitStack) -> tuple[dict[Role, _Source], _Source]:
+    """The sides that have a source, and the one that sets the exam: the base, unless it knows nothing of perfbot."""
+    git = Git.containing(request.repository)
+    head_revision = resolve_head(git, request.head)
+    base_revision = None if isinstance(request.base, Peer) else resolve_base(git, request.base, head_revision)
+    checkout = stack.enter_context(check_out(git, head_revision))
+    label = "the working tree" if head_revision.working_tree else checkout.commit[:7]
+    head_config = read_config(checkout.source, label)
+    head = _Source(checkout, head_config or Config())
+    if base_revision is None:
+        return {"head": head}, head
+    checkout = stack.enter_context(check_out(git, base_revision))
+    base_config = read_config(checkout.source, f"the base, {checkout.commit[:7]}")
+    base = _Source(checkout, base_config or head.config)
+    return {"base": base, "head": head}, head if head_config and not base_config else base
+
+
+def _rows(request: Request, exam: _Source) -> list[Row]:
+    suite = load_suite(request.suite or exam.config.suite, request.suite_root or exam.checkout.source)
+    rows = select_rows(suite, request.models)
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"the suite has {len(rows)} rows, and the limit is {MAX_ROWS}")
+    return [row.model_copy(update={"threads": request.threads or row.threads}) for row in rows]
+
+
+def _plan(request: Request, sources: Mapping[Role, _Source], exam: Config, rows: Sequence[Row]) -> Plan:
+    resolution = request.resolution or exam.resolution
+    return Plan(
+        base=Side(backend=request.base.backend)
+        if isinstance(request.base, Peer)
+        else _side(sources["base"], request.base_options),
+        head=_side(sources["head"], request.head_options),
+        suite=request.suite or exam.suite,
+        rows=[
+            PlannedRow(
+                name=row.name, batch=row.batch, threads=row.threads, precision=row.precision, tolerance=tolerance(row)
+            )
+            for row in rows
+        ],
+        goal="ratio" if isinstance(request.base, Peer) else "verdict",
+        resolution=resolution,
+        shards=request.shards,
+        seconds_per_shard=exam.time_budget or default_seconds(math.ceil(len(rows) / request.shards), resolution),
+    )
+
+
+def _side(source: _Source, overrides: dict[str, JsonValue]) -> Side:
+    return Side(
+        backend=source.config.backend,
+        commit=source.checkout.commit,
+        edited=source.checkout.edited,
+        source_digest=source.checkout.digest,
+        options=source.config.options,
+        overrides=overrides,
+    )
+
+
+def _build(
+    plan: Plan, sources: Mapping[Role, _Source], exam: Config, progress: Progress
+) -> tuple[dict[Role, Build], dict[Role, Failure]]:
+    builds: dict[Role, Build] = {}
+    failures: dict[Role, Failure] = {}
+    for role in ROLES:
+        if not (source := sources.get(role)):
+            builds[role] = own_build(plan.side(role).backend, exam.pass_env)
+            continue
+        progress.step(f"Building the {role}")
+        try:
+            builds[role] = build(source.checkout, source.config.build, exam.build_timeout, exam.pass_env)
+        except SideFailed as failed:
+            failures[role] = failed.failure
+    return builds, failures
+
+
+def _limits(exam: Config) -> Limits:
+    memory = exam.memory_limit_gb * 2**30 if exam.memory_limit_gb else usable_memory() * _MEMORY_SHARE
+    return Limits(exam.compile_timeout, exam.run_timeout, int(memory))

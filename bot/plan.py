@@ -1,0 +1,65 @@
+"""The plan of a report: fixed before anything is measured, and repeated in every shard."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+MAX_ROWS = 2000
+MAX_NAME = 200
+
+Role = Literal["base", "head"]
+ROLES: tuple[Role, Role] = ("base", "head")
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
+Options = Annotated[dict[Name, JsonValue], Field(max_length=100)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+
+
+class Record(BaseModel):
+    """A part of the stored document. Unknown fields are ignored, so that a later release can add some."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Side(Record):
+    """A build, a backend and its options. A peer has no commit: it runs from the bot's own environment."""
+
+    backend: Name
+    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
+    edited: bool = False  # the working tree, with changes on top of the commit
+    source_digest: Name | None = None
+    options: Options = Field(default_factory=dict)  # from the config; a row's options win over these
+    overrides: Options = Field(default_factory=dict)  # from the command; these win over a row's
+
+
+class PlannedRow(Record):
+    name: Name
+    batch: Count
+    threads: Count
+    precision: Name
+    tolerance: Annotated[float, Field(ge=0)]
+
+
+class Plan(Record):
+    base: Side
+    head: Side
+    suite: Annotated[str, Field(max_length=4096)]
+    rows: Annotated[list[PlannedRow], Field(min_length=1, max_length=MAX_ROWS)]
+    # A verdict stops once a change is shown or excluded; a ratio stops once it is known to within the resolution.
+    goal: Literal["verdict", "ratio"] = "verdict"
+    resolution: Annotated[float, Field(ge=0.001, le=0.5)]
+    false_alarm_rate: Annotated[float, Field(ge=1e-6, le=0.5)] = 0.01
+    shards: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 1
+    seconds_per_shard: Annotated[float, Field(gt=0)]
+
+    @model_validator(mode="after")
+    def _rows_are_distinct(self) -> Self:
+        if len({row.name for row in self.rows}) < len(self.rows):
+            raise ValueError("two rows have the same name")
+        return self
+
+    def side(self, role: Role) -> Side:
+        return self.base if role == "base" else self.head
+
+    def rows_of(self, shard: int) -> list[PlannedRow]:
+        return self.rows[shard - 1 :: self.shards]

@@ -1,0 +1,1 @@
+"""Running untrusted programs so that they leak nothing and leave nothing behind."""

@@ -1,0 +1,139 @@
+"""A child process and everything it starts, with a capped log and a memory limit."""
+
+import contextlib
+import os
+import re
+import select
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from bot.errors import DISK_FULL, RunError
+from bot.processes import janitor
+from bot.processes.environment import scrub
+from bot.samples import MAX_LOG, MAX_MESSAGE, Failure, Stage
+
+_KEPT_BYTES = 4 * MAX_LOG  # more than is shown, so that a secret is scrubbed before the cut can split it
+_LOG_LINES = 40
+_WATCH_SECONDS = 0.05
+
+
+class SideFailed(Exception):
+    """One side's build or worker failed. The run goes on without it."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+class ProcessGroup:
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        *,
+        cwd: Path,
+        environment: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+        memory_limit: int | None = None,
+    ) -> None:
+        self._log = b""
+        self._memory_limit = memory_limit
+        self._over_memory_limit = False
+        self._closed = False
+        self._process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        self.pid = self._process.pid
+        janitor.watch_group(self.pid)
+        with contextlib.suppress(OSError):  # if the machine runs out of memory, the kernel picks this one, not the bot
+            Path(f"/proc/{self.pid}/oom_score_adj").write_text("1000")
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def send_signal(self, number: signal.Signals) -> None:
+        if not self._closed:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, number)
+
+    def exit_code(self, timeout: float = 0) -> int | None:
+        """None if it is still running after the time-out."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout)
+        return self._process.returncode
+
+    def memory(self, field: str) -> int:
+        """Bytes, from the kernel's own account: VmRSS is now and VmHWM the peak. Zero once the process is gone."""
+        with contextlib.suppress(OSError):
+            if match := re.search(rf"^{field}:\s*(\d+)".encode(), Path(f"/proc/{self.pid}/status").read_bytes(), re.M):
+                return int(match[1]) * 1024
+        return 0
+
+    def threads(self) -> list[int]:
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if os.getpgid(int(process.name)) == self.pid:
+                    found += [int(task.name) for task in (process / "task").iterdir()]
+        return found
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self.send_signal(signal.SIGKILL)
+        self._process.wait()
+        janitor.forget_group(self.pid)
+        self._closed = True
+        self._watcher.join()
+
+    def fail(self, stage: Stage, message: str | None = None) -> SideFailed:
+        """End the group and describe its failure; without a message, by how it exited."""
+        message = message or self._describe_exit()
+        self.close()
+        log = "\n".join(scrub(self._log.decode(errors="replace")).splitlines()[-_LOG_LINES:])[-MAX_LOG:]
+        if DISK_FULL in log + message:
+            raise RunError(f"the disk filled up during a {stage} step; free some space and run again")
+        return SideFailed(Failure(stage=stage, message=scrub(message)[:MAX_MESSAGE], log=log))
+
+    def _describe_exit(self) -> str:
+        code = self.exit_code(timeout=2)
+        if self._memory_limit and self._over_memory_limit:
+            return f"out of memory: over the limit of {self._memory_limit / 2**30:.3g} GB"
+        if code is None:
+            return "closed its connection to the bot"
+        if code == -signal.SIGKILL:
+            return "killed, probably for lack of memory"
+        return f"crashed: {signal.strsignal(-code)}" if code < 0 else f"exited with status {code}"
+
+    def _watch(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            poller = select.poll()
+            poller.register(pipe, select.POLLIN)
+            last_reads = 32  # enough to empty the pipe; a process that left the group could keep it open for ever
+            while last_reads:
+                if poller.poll(_WATCH_SECONDS * 1000):
+                    if not (chunk := os.read(pipe.fileno(), 2**16)):
+                        return
+                    self._log = (self._log + chunk)[-_KEPT_BYTES:]
+                elif self._closed:
+                    return
+                last_reads -= self._closed
+                if self._memory_limit and self.memory("VmRSS") > self._memory_limit:
+                    self._over_memory_limit = True
+                    self.send_signal(signal.SIGKILL)

@@ -1,0 +1,41 @@
+"""Progress on stderr: a live line in a terminal, and a line a step in a log."""
+
+import contextlib
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from bot.judge.schedule import open_rows
+from bot.judge.speed import decide_row
+from bot.report import figures
+from bot.samples import Samples
+
+
+class ConsoleProgress:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+
+    def step(self, text: str) -> None:
+        if self._live.console.is_interactive:
+            self._live.update(Text(f"{text}…", "dim"), refresh=True)
+        else:
+            self._live.console.print(Text(text), soft_wrap=True)
+
+    def launch(self, samples: Samples, row: str) -> None:
+        measured = next(candidate for candidate in samples.rows if candidate.name == row)
+        text = f"[{len(samples.rows) - len(open_rows(samples))}/{len(samples.rows)} done] {row}"
+        if not samples.plan.base.commit:
+            text += f" against {samples.plan.base.backend}"
+        text += f", launch {len(measured.launches) + 1}" if measured.launches else ", compiling"
+        if estimate := decide_row(measured, samples.plan).estimate:
+            text += f": {figures.percent(estimate.change)} ({figures.interval(estimate.interval)})"
+        self.step(text)
+
+
+@contextlib.contextmanager
+def console_progress() -> Iterator[ConsoleProgress]:
+    # It is redrawn only between launches, as an animation would take CPU from the race.
+    with Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield ConsoleProgress(live)

@@ -1,0 +1,178 @@
+"""The wording of a comparison: recommendation first, changed rows next, the rest folded."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from bot.arguments import format_option
+from bot.judge.results import Report, RowResult, Verdict
+from bot.plan import Side
+from bot.report import figures
+from bot.report.notes import COST_TITLES, cost_text, notes, reproduce_command
+from bot.report.page import MARKS, Column, Fold, Line, Note, Page, Quoted, Span, Strong, Table, Tone, listing, name
+
+_RECOMMENDATIONS: dict[Verdict, tuple[Tone, str]] = {
+    "ok": ("good", "OK to merge"),
+    "improvement": ("better", "Recommended to merge"),
+    "inconclusive": ("unsure", "Check before merging"),
+    "regression": ("bad", "Not recommended to merge"),
+    "error": ("bad", "No recommendation"),
+}
+# Everything a row can be but unchanged and accurate, worst first: its tone and the words that count it.
+_FINDINGS: dict[str, tuple[Tone, str]] = {
+    "failed": ("bad", "failed"),
+    "slower": ("bad", "slower"),
+    "broken": ("bad", "out of tolerance"),
+    "inconclusive": ("unsure", "inconclusive"),
+    "drifted": ("unsure", "less accurate"),
+    "unavailable": ("unsure", "unavailable"),
+    "already-failing": ("unsure", "already out of tolerance"),
+    "faster": ("better", "faster"),
+    "fixed": ("better", "back in tolerance"),
+    "new": ("better", "new"),
+}
+_HEADLINED: dict[Verdict, tuple[str, ...]] = {
+    "regression": ("failed", "slower", "broken"),
+    "inconclusive": ("inconclusive",),
+    "improvement": ("faster", "fixed"),
+}
+_ACCURACY_MARKS = {"pass": "✅", "fixed": "✅", "drifted": "🟡", "already-failing": "🟡", "broken": "❌"}
+_COLUMNS = (
+    Column("Test", "left"),
+    *map(Column, ("Batch", "Rate new", "Rate old", "Diff", "Interval")),
+    Column("Accuracy", "left"),
+    Column("", "center"),
+)
+
+
+def comparison_page(report: Report) -> Page:
+    changed = sorted((row for row in report.rows if _findings(row)), key=_worst_first)
+    unchanged = [row for row in report.rows if not _findings(row)]
+    folds = []
+    if unchanged:
+        limit = figures.resolution(report.plan.resolution)
+        folds.append(Fold(f"{len(unchanged)} unchanged (any change is under {limit})", _table(unchanged)))
+    if costed := [row for row in report.rows if row.base.costs or row.head.costs]:
+        folds.append(Fold("Compile time, memory and kernels (old → new)", _cost_table(costed)))
+    page_notes = list(notes(report))
+    if suspects := changed or (report.rows if report.verdict != "ok" else []):
+        command = reproduce_command(report.plan, [row.name for row in suspects[:20]])
+        page_notes.append(Note(["Reproduce: ", Quoted(command)]))
+    tone, recommendation = _RECOMMENDATIONS[report.verdict]
+    return Page(
+        tone,
+        f"{recommendation}: {_reason(report)}",
+        _summary(report),
+        _table(changed),
+        page_notes,
+        folds,
+        _footer(report),
+    )
+
+
+def _findings(row: RowResult) -> list[str]:
+    return [finding for finding in _FINDINGS if finding in (row.speed, row.accuracy)]
+
+
+def _worst_first(row: RowResult) -> tuple[int, float]:
+    return list(_FINDINGS).index(_findings(row)[0]), -abs(row.change or 0)
+
+
+def _counts(report: Report, *, headlined: bool) -> list[str]:
+    counts = Counter(finding for row in report.rows for finding in _findings(row))
+    return [
+        f"{counts[finding]} {words}"
+        for finding, (_, words) in _FINDINGS.items()
+        if counts[finding] and (finding in _HEADLINED.get(report.verdict, ())) == headlined
+    ]
+
+
+def _reason(report: Report) -> str:
+    if report.verdict == "error":
+        return "nothing was compared" if report.problems[0].kind == "nothing-compared" else "the samples don't add up"
+    if report.verdict == "ok":
+        return f"no slowdown of {figures.resolution(report.plan.resolution)} or more"
+    on_average = "slower on average" if report.verdict == "regression" else "faster on average"
+    return ", ".join(_counts(report, headlined=True)) or on_average
+
+
+def _summary(report: Report) -> Line:
+    counts = _counts(report, headlined=False)
+    if unchanged := sum(not _findings(row) for row in report.rows):
+        counts.append(f"{unchanged} unchanged")
+    line: list[Span] = [f"{', '.join(counts)}. "] if counts else []
+    if mean := report.geometric_mean:
+        line.append(f"Geometric mean {figures.percent(mean.change)} ({figures.interval(mean.interval)}). ")
+    base, head = report.plan.base, report.plan.head
+    line += ["Head ", *_side(head), " against base ", *_side(base), "."]
+    if (base.source_digest, base.overrides) == (head.source_digest, head.overrides):
+        line.append(" Both sides are the same code, so this shows only the noise.")
+    if report.shard:
+        line.append(f" This is shard {report.shard} of {report.plan.shards} alone.")
+    return line
+
+
+def _side(side: Side) -> Line:
+    line: list[Span] = [Quoted(side.commit[:7] if side.commit else side.backend)]
+    if side.edited:
+        line.append(" with uncommitted edits")
+    if side.overrides:
+        line += [" (", *listing([Quoted(format_option(*option))] for option in side.overrides.items()), ")"]
+    return line
+
+
+def _table(rows: Sequence[RowResult]) -> Table:
+    return Table(_COLUMNS, [_cells(row) for row in rows])
+
+
+def _cells(row: RowResult) -> list[Line]:
+    diff: Span = "skipped" if row.skipped else row.speed
+    if row.change is not None:
+        diff = figures.percent(row.change)
+        if row.speed in ("slower", "faster"):
+            diff = Strong(diff, _FINDINGS[row.speed][0])
+    findings = _findings(row)
+    cells = (
+        name(row.name),
+        str(row.batch),
+        figures.rate(row.head.rate),
+        figures.rate(row.base.rate),
+        diff,
+        figures.interval(row.interval) if row.interval else figures.ABSENT,
+        _accuracy(row),
+        MARKS[_FINDINGS[findings[0]][0] if findings else "good"],
+    )
+    return [[cell] for cell in cells]
+
+
+def _accuracy(row: RowResult) -> str:
+    if not row.head.check:
+        return "unchecked"
+    text = f"{_ACCURACY_MARKS[row.accuracy]} {figures.error(row.head.check.error)}"
+    if row.accuracy == "pass":
+        return text
+    was = f"was {figures.error(row.base.check.error)}, " if row.base.check else ""
+    return f"{text} ({was}limit {figures.error(row.tolerance, 2)})"
+
+
+def _cost_table(rows: Sequence[RowResult]) -> Table:
+    columns = [Column("Test", "left"), *map(Column, (*COST_TITLES.values(), "Launches"))]
+    cells: list[list[Line]] = [
+        [
+            [name(row.name)],
+            *([f"{cost_text(row.base.costs, cost)} → {cost_text(row.head.costs, cost)}"] for cost in COST_TITLES),
+            [str(row.launches)],
+        ]
+        for row in rows
+    ]
+    return Table(columns, cells)
+
+
+def _footer(report: Report) -> Line:
+    *fewer, most = sorted({row.threads for row in report.rows or report.plan.rows})
+    threads = f"{fewer[0]} to {most} threads" if fewer else figures.counted(most, "thread")
+    machines = listing([name(cpu)] for cpu in dict.fromkeys(machine.cpu for machine in report.machines))
+    return [
+        "Rates are samples a second; intervals are 95%. ",
+        *machines,
+        f", {threads}, {figures.duration(report.seconds)}.",
+    ]

@@ -1,0 +1,113 @@
+"""The sentences under the table: what went wrong, where, and how to see it again."""
+
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from bot.arguments import format_option
+from bot.judge.accuracy import is_unsteady
+from bot.judge.costs import Cost, Costs
+from bot.judge.results import Report, RowResult
+from bot.plan import ROLES, Plan
+from bot.report import figures
+from bot.report.page import Line, Note, Quoted, Span, listing, name
+from bot.samples import UNCOMPARABLE, Failure
+
+COST_TITLES: dict[Cost, str] = {"compile_seconds": "Cold compile", "peak_bytes": "Peak memory", "kernels": "Kernels"}
+
+_PROBLEMS = {
+    "missing": "Rows are missing from the samples: ",
+    "repeated": "Rows were measured more than once: ",
+    "unplanned": "Rows are not in the plan: ",
+    "different-plan": "Some samples belong to another comparison (other commits, rows or settings), and were left out.",
+    "nothing-compared": "No row ran on the base, so nothing was compared.",
+}
+
+
+def notes(report: Report) -> Iterator[Note]:
+    for problem in report.problems:
+        yield Note([_PROBLEMS[problem.kind], *listing([name(row)] for row in problem.rows)])
+    for role in reversed(ROLES):
+        yield from failure_notes(f"The {role}", ((row.name, row.side(role).failure) for row in report.rows))
+    for row in report.rows:
+        for sentence in (*_on_speed(row, report.plan), *_on_accuracy(row), *_on_costs(row)):
+            yield Note([name(row.name), *sentence])
+    if report.dependency_changes:
+        changes: Iterator[Line] = (
+            [name(change.name), " ", name(change.base or "absent"), " → ", name(change.head or "absent")]
+            for change in report.dependency_changes
+        )
+        yield Note(["Dependencies differ: ", *listing(changes, most=30), "."])
+
+
+def failure_notes(who: str, failures: Iterable[tuple[str, Failure | None]]) -> Iterator[Note]:
+    """Rows that failed in the same way share one note and one log."""
+    groups: dict[tuple[str, str], list[tuple[str, Failure]]] = defaultdict(list)
+    for row, failure in failures:
+        if failure:
+            groups[failure.stage, failure.message].append((row, failure))
+    for (stage, message), group in groups.items():
+        rows = [] if stage == "build" else [" ", *listing([name(row)] for row, _ in group)]
+        yield Note([f"{who} failed to {stage}", *rows, ": ", Quoted(message)], group[0][1].log)
+
+
+def reproduce_command(plan: Plan, rows: list[str]) -> str:
+    words = [
+        "perfbot",
+        "compare",
+        *(side.commit[:12] for side in (plan.base, plan.head) if side.commit and not side.edited),
+    ]
+    words += ["--suite", plan.suite, "--models", ",".join(rows), "--resolution", figures.resolution(plan.resolution)]
+    for role in ROLES:
+        for key, value in plan.side(role).overrides.items():
+            words += [f"--{role}-option", format_option(key, value)]
+    return shlex.join(words)
+
+
+def cost_text(costs: Costs | None, cost: Cost) -> str:
+    if costs is None:
+        return figures.ABSENT
+    if cost == "kernels":
+        return figures.ABSENT if costs.kernels is None else str(costs.kernels)
+    return f"{costs.compile_seconds:.1f} s" if cost == "compile_seconds" else f"{costs.peak_bytes / 2**20:.0f} MB"
+
+
+def _on_speed(row: RowResult, plan: Plan) -> Iterator[list[Span]]:
+    if row.skipped:
+        yield [f" was skipped: it needs {row.threads} cores, which is more than this machine lets us use."]
+    elif row.speed == "inconclusive":
+        excluded = "Nothing can be excluded"
+        if row.interval:
+            worst = math.ceil(-row.interval[0] * 1000) / 10
+            excluded = f"A slowdown of more than {worst:g}% is excluded" if worst > 0 else "A slowdown is excluded"
+        cause = "the base failed" if row.base.failure else "time ran out"
+        yield [f" is undecided: {cause} at launch {row.launches}. {excluded}."]
+    elif row.metric == "total" and row.speed in ("slower", "faster"):
+        yield [f" is {row.speed} in total time. Its typical call doesn't show that, so look for stalls."]
+
+
+def _on_accuracy(row: RowResult) -> Iterator[list[Span]]:
+    check = row.head.check
+    if not check or row.accuracy not in ("broken", "drifted"):
+        return
+    output: Line = ["output ", Quoted(check.output)]
+    if check.stale:
+        yield [" returns stale outputs: a call gave the answer to another input."]
+    elif is_unsteady(check, row.tolerance) or (row.accuracy == "drifted" and check.variation):
+        yield [f" varies from call to call on the same input, by {figures.error(check.variation)}."]
+    elif check.error >= UNCOMPARABLE:
+        yield [" is wrong: ", *output, " is missing, or has the wrong shape, type or non-finite values."]
+    else:
+        state = " is wrong: " if row.accuracy == "broken" else " has drifted: "
+        yield [
+            state,
+            *output,
+            f" is off by {figures.error(check.error, 2)}, with a limit of {figures.error(row.tolerance, 2)}.",
+        ]
+
+
+def _on_costs(row: RowResult) -> Iterator[list[Span]]:
+    for cost in row.risen_costs:
+        old, new = cost_text(row.base.costs, cost), cost_text(row.head.costs, cost)
+        yield [f": {COST_TITLES[cost].lower()} rose from {old} to {new}."]

@@ -1,0 +1,43 @@
+"""What a caller asks of the pipeline, and how it hears of progress."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import JsonValue
+
+from bot.samples import Samples
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A runtime from the bot's own environment, in place of a base revision."""
+
+    backend: str
+
+
+@dataclass(frozen=True)
+class Request:
+    """None means the default, or what the config says."""
+
+    repository: Path
+    base: str | Peer | None = None
+    head: str | None = None
+    suite: str | None = None
+    suite_root: Path | None = None  # where a suite's path starts; by default, the base's checkout
+    models: Sequence[str] = ()
+    resolution: float | None = None
+    threads: int | None = None  # for every row
+    shard: int = 1
+    shards: int = 1
+    base_options: dict[str, JsonValue] = field(default_factory=dict)
+    head_options: dict[str, JsonValue] = field(default_factory=dict)
+
+
+class Progress(Protocol):
+    def step(self, text: str) -> None:
+        """A step before the measuring has begun."""
+
+    def launch(self, samples: Samples, row: str) -> None:
+        """A launch of this row is about to start."""

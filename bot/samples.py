@@ -1,0 +1,134 @@
+"""The one stored document: a plan and what was measured for it. It is read as untrusted data."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Annotated, Final, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from bot.errors import InputError
+from bot.plan import MAX_ROWS, ROLES, Count, Name, Plan, Record, Role
+
+MAX_BYTES = 128 * 2**20
+MAX_LAUNCHES = 200
+MAX_MESSAGE = 500
+MAX_LOG = 4000
+UNCOMPARABLE: Final = 1e30  # JSON has no infinity: the error of an output with the wrong shape, type or NaNs
+OPENING = b'{"format":"perfbot-samples"'
+
+Nanoseconds = Annotated[int, Field(ge=1, le=10**14)]
+Turn = Annotated[list[Nanoseconds], Field(min_length=1, max_length=1000)]
+Seconds = Annotated[float, Field(ge=0, le=1e8)]
+Error = Annotated[float, Field(ge=0, le=UNCOMPARABLE)]
+Stage = Literal["build", "compile", "run"]
+
+
+class Failure(Record):
+    stage: Stage
+    message: Annotated[str, Field(max_length=MAX_MESSAGE)]
+    log: Annotated[str, Field(max_length=MAX_LOG)] = ""
+
+
+class OutputCheck(Record):
+    """The worst that any call of a launch returned."""
+
+    error: Error
+    output: Name
+    variation: Error = 0.0  # between two calls on the same input
+    stale: bool = False  # a call returned the answer to another input
+
+
+class SideRun(Record):
+    """One worker process, from start to exit."""
+
+    turns: Annotated[list[Turn], Field(min_length=1, max_length=1000)]  # the time of each call, turn by turn
+    check: OutputCheck
+    compile_seconds: Seconds  # cold in a row's first launch
+    peak_bytes: Annotated[int, Field(ge=0, le=2**60)]
+    kernels: Annotated[int, Field(ge=0, le=10**9)] | None = None
+
+
+class Launch(Record):
+    """A fresh pair of processes. Only one side is there if the other failed."""
+
+    runs: dict[Role, SideRun]
+    seconds: Seconds
+
+    @property
+    def paired(self) -> bool:
+        return len(self.runs) == len(ROLES)
+
+    @model_validator(mode="after")
+    def _turns_pair_up(self) -> Self:
+        if len({tuple(map(len, run.turns)) for run in self.runs.values()}) > 1:
+            raise ValueError("the two sides made different numbers of calls")
+        return self
+
+
+class RowSamples(Record):
+    name: Name
+    model_digest: Name | None = None
+    launches: Annotated[list[Launch], Field(max_length=MAX_LAUNCHES)] = Field(default_factory=list)
+    failures: dict[Role, Failure] = Field(default_factory=dict)
+    skipped: bool = False  # it needs more cores than the machine has
+
+    def runs(self, role: Role) -> list[SideRun]:
+        return [launch.runs[role] for launch in self.launches if role in launch.runs]
+
+
+class BuildRecord(Record):
+    dependencies: Annotated[dict[Name, Name], Field(max_length=5000)] = Field(default_factory=dict)
+
+
+class Machine(Record):
+    cpu: Name
+    cores: Count
+
+
+class Samples(Record):
+    format: Literal["perfbot-samples"] = "perfbot-samples"
+    version: Literal[1] = 1
+    plan: Plan
+    shard: Count = 1
+    machine: Machine
+    builds: dict[Role, BuildRecord] = Field(default_factory=dict)
+    rows: Annotated[list[RowSamples], Field(max_length=MAX_ROWS)]
+    seconds: Seconds = 0.0
+
+
+def read_samples(path: Path) -> Samples:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    return parse_samples(data, str(path))
+
+
+def parse_samples(data: bytes, label: str) -> Samples:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{label} is larger than the limit of {MAX_BYTES // 2**20} MB for samples")
+    try:
+        return Samples.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))[:200]
+        raise InputError(f"{label} does not hold perfbot samples: {where or 'the file'}: {first['msg']}") from error
+
+
+def check_writable(path: Path) -> None:
+    """Before minutes of measuring, not after."""
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"cannot save to {path}: name a file in a folder that exists and can be written to")
+
+
+def write_samples(samples: Samples, path: Path) -> None:
+    """Atomically, unless the path is a device or a pipe."""
+    data = samples.model_dump_json()
+    if path.exists() and not path.is_file():
+        path.write_text(data, encoding="utf-8")
+        return
+    with tempfile.TemporaryDirectory(dir=path.resolve().parent) as folder:
+        Path(folder, "samples").write_text(data, encoding="utf-8")
+        Path(folder, "samples").replace(path.resolve())
