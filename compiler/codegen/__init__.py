@@ -1,0 +1,1 @@
+"""From an optimised graph to machine code and a memory plan."""

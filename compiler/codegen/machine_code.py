@@ -1,0 +1,57 @@
+"""LLVM modules to object code."""
+
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from compiler.kernels.emitter import Emitter
+from compiler.kernels.kernel import Kernel
+from compiler.target import Target
+
+
+@cache
+def initialise_llvm() -> None:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+
+
+def target_machine(target: Target) -> Any:
+    initialise_llvm()
+    return llvm.Target.from_default_triple().create_target_machine(
+        target.llvm_cpu, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+def optimise(module: Any, machine: Any) -> Any:
+    """Loops arrive tiled, vectorised and unrolled. LLVM only tidies up, and must not reshape them."""
+    module.triple = machine.triple
+    parsed = llvm.parse_assembly(str(module), llvm.create_context())
+    parsed.data_layout = str(machine.target_data)
+    parsed.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)))
+    return parsed
+
+
+def object_code(module: Any, target: Target) -> bytes:
+    machine = target_machine(target)
+    return bytes(machine.emit_object(optimise(module, machine)))
+
+
+def kernel_module(symbols: dict[Kernel, str], target: Target) -> Any:
+    """Each kernel becomes `i64 symbol(ptr operands, i64 task)`, which returns 0 unless an index was out of range."""
+    module = ir.Module()
+    for kernel, symbol in symbols.items():
+        code = Emitter(module, symbol, target.lanes)
+        addresses = [code.pointer(code.words + at, layout.dtype) for at, layout in enumerate(kernel.operands)]
+        kernel.emit(code, addresses, code.number)
+        code.finish()
+    return module

@@ -1,0 +1,62 @@
+"""The inputs that a model declares, and the check of real shapes against them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import onnx
+
+from compiler.errors import InputError, UnsupportedError
+from compiler.frontend.tensors import element_dtype
+from compiler.ir.graph import DType, Shape
+
+
+@dataclass(frozen=True)
+class Declared:
+    name: str
+    dtype: DType
+    dims: tuple[int | str, ...] | None  # a symbol's name, "?" for any extent; None for any rank
+
+    @property
+    def static_shape(self) -> Shape | None:
+        if self.dims is None or any(isinstance(dim, str) for dim in self.dims):
+            return None
+        return tuple(map(int, self.dims))
+
+
+def declared_inputs(graph: onnx.GraphProto) -> list[Declared]:
+    # Old exporters list the weights among the inputs.
+    weights = {tensor.name for tensor in graph.initializer}
+    return [_declared(value) for value in graph.input if value.name not in weights]
+
+
+def _declared(value: onnx.ValueInfoProto) -> Declared:
+    if not value.type.HasField("tensor_type"):
+        raise UnsupportedError(f"input {value.name!r} is not a tensor")
+    tensor = value.type.tensor_type
+    dims = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
+        for dim in tensor.shape.dim
+    )
+    try:
+        return Declared(value.name, element_dtype(tensor.elem_type), dims if tensor.HasField("shape") else None)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"input {value.name!r}: {error}") from None
+
+
+def check_names(given: Collection[str], expected: Collection[str], *, partial: bool = False) -> None:
+    unknown = [f"unknown input {name!r}" for name in given if name not in expected]
+    missing = [f"missing input {name!r}" for name in expected if name not in given and not partial]
+    if unknown or missing:
+        raise InputError(f"{', '.join(unknown + missing)}; the model takes {', '.join(map(repr, expected)) or 'none'}")
+
+
+def check_shapes(declared: list[Declared], shapes: Mapping[str, Shape]) -> None:
+    for entry in declared:
+        if entry.name not in shapes or entry.dims is None:
+            continue
+        shape = shapes[entry.name]
+        fits = len(shape) == len(entry.dims) and all(
+            isinstance(dim, str) or dim == extent for dim, extent in zip(entry.dims, shape, strict=True)
+        )
+        if not fits:
+            raise InputError(f"input {entry.name!r} has shape {list(shape)}, but the model takes {list(entry.dims)}")

@@ -1,0 +1,32 @@
+"""ONNX's tensors and element types as NumPy's."""
+
+import numpy as np
+import onnx
+
+from compiler.errors import ModelError, UnsupportedError
+from compiler.ir.graph import Array, DType
+
+_SUPPORTED = {
+    onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype
+    for dtype in map(
+        np.dtype, ("float32", "float64", "bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
+    )
+}
+
+
+def element_dtype(element_type: int) -> DType:
+    if element_type not in _SUPPORTED:
+        if element_type not in onnx.helper.get_all_tensor_dtypes():
+            raise ModelError(f"{element_type} is not an element type")
+        raise UnsupportedError(f"{onnx.TensorProto.DataType.Name(element_type).lower()} tensors are not supported")
+    return _SUPPORTED[element_type]
+
+
+def tensor_array(tensor: onnx.TensorProto) -> Array:
+    element_dtype(tensor.data_type)
+    if onnx.external_data_helper.uses_external_data(tensor):
+        raise ModelError(f"the data of tensor {tensor.name!r} is in another file; pass the model's path instead")
+    try:
+        return onnx.numpy_helper.to_array(tensor)
+    except ValueError as error:
+        raise ModelError(f"tensor {tensor.name!r} is damaged: {error}") from error

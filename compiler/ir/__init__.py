@@ -1,0 +1,1 @@
+"""The intermediate representation: a graph of a few typed ops."""

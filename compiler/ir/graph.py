@@ -1,0 +1,132 @@
+"""Nodes and graphs. A node is the value that it computes, and a graph is whatever its outputs reach."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+
+BOOL, FLOAT32, FLOAT64, INT64 = (np.dtype(name) for name in ("bool", "float32", "float64", "int64"))
+
+
+class ShapeError(ValueError):
+    """Operands that an op's shape rule rejects."""
+
+
+def require(condition: bool, reason: str) -> None:
+    if not condition:
+        raise ShapeError(reason)
+
+
+@dataclass(frozen=True)
+class TensorType:
+    shape: Shape
+    dtype: DType
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+class Op(ABC):
+    """An operation with one result. Equal ops on the same inputs give the same value."""
+
+    @abstractmethod
+    def infer(self, *inputs: TensorType) -> TensorType:
+        """The type of the result, or a `ShapeError`."""
+
+    @abstractmethod
+    def evaluate(self, *inputs: Array) -> Array:
+        """The meaning of the op: it folds constants, and tests hold the kernels to it."""
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    op: Op
+    inputs: tuple[Node, ...]
+    type: TensorType
+    origins: tuple[str, ...] = ()  # the ONNX nodes that it stands for
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def rank(self) -> int:
+        return self.type.rank
+
+    def with_inputs(self, inputs: Iterable[Node]) -> Node:
+        inputs = tuple(inputs)
+        return self if inputs == self.inputs else Node(self.op, inputs, self.type, self.origins)
+
+    def __repr__(self) -> str:
+        return f"<{type(self.op).__name__} {self.type} from {', '.join(self.origins) or 'nowhere'}>"
+
+
+def joined_origins(nodes: Iterable[Node]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(origin for node in nodes for origin in node.origins))
+
+
+def reachable(roots: Iterable[Node], known: Callable[[Node], bool] = lambda node: False) -> list[Node]:
+    """The roots and all that they read, inputs first, without entering `known` nodes."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, inputs_done = stack.pop()
+        if inputs_done:
+            order.append(node)
+        elif node not in seen and not known(node):
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((source, False) for source in reversed(node.inputs))
+    return order
+
+
+@dataclass(frozen=True)
+class Graph:
+    inputs: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """In execution order. Dead code is never listed, so no pass has to remove it."""
+        return reachable(self.outputs)
+
+    @cached_property
+    def readers(self) -> dict[Node, list[Node]]:
+        readers: dict[Node, list[Node]] = {node: [] for node in self.nodes}
+        for node in self.nodes:
+            for source in dict.fromkeys(node.inputs):
+                readers[source].append(node)
+        return readers
+
+    def count_uses(self) -> Counter[Node]:
+        """Readers of each node, counting the caller as a reader of the outputs."""
+        return Counter({node: len(readers) for node, readers in self.readers.items()}) + Counter(self.outputs)

@@ -1,0 +1,169 @@
+"""Scalar programs: what a pointwise node computes for each element."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from compiler.ir.graph import BOOL, Array, DType, Shape
+
+
+def _divide(dividend: Array, divisor: Array) -> Any:
+    if dividend.dtype.kind == "f":
+        return dividend / divisor
+    return (dividend - np.fmod(dividend, divisor)) // divisor  # ONNX rounds towards zero
+
+
+@dataclass(frozen=True)
+class Function:
+    meaning: Callable[..., Any]
+    kinds: str  # the NumPy dtype kinds that it takes
+    result: DType | None = None  # None: the dtype of the last operand
+
+
+_NUMBER, _ANY = "fiu", "fiub"
+FUNCTIONS = {
+    "add": Function(np.add, _NUMBER),
+    "sub": Function(np.subtract, _NUMBER),
+    "mul": Function(np.multiply, _NUMBER),
+    "div": Function(_divide, _NUMBER),
+    "max": Function(np.maximum, _ANY),
+    "min": Function(np.minimum, _ANY),
+    "neg": Function(np.negative, "fi"),
+    "abs": Function(np.abs, _NUMBER),
+    "floor": Function(np.floor, "f"),
+    "ceil": Function(np.ceil, "f"),
+    "sqrt": Function(np.sqrt, "f"),
+    "exp": Function(np.exp, "f"),
+    "log": Function(np.log, "f"),
+    "tanh": Function(np.tanh, "f"),
+    "erf": Function(np.vectorize(math.erf, otypes=[float]), "f"),
+    "equal": Function(np.equal, _ANY, BOOL),
+    "less": Function(np.less, _NUMBER, BOOL),
+    "less_equal": Function(np.less_equal, _NUMBER, BOOL),
+    "and": Function(np.bitwise_and, "iub"),
+    "or": Function(np.bitwise_or, "iub"),
+    "xor": Function(np.bitwise_xor, "iub"),
+    "where": Function(np.where, _ANY),
+    "cast": Function(np.asarray, _ANY),  # every step converts to its own dtype
+}
+
+
+def neutral_element(function: str, dtype: DType) -> Array:
+    """Where a reduction by `function` starts."""
+    if function in ("add", "mul"):
+        return np.array(function == "mul", dtype)
+    if dtype.kind in "iu":
+        lowest, highest = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+    else:
+        lowest, highest = (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
+    return np.array(lowest if function == "max" else highest, dtype)
+
+
+@dataclass(frozen=True)
+class Argument:
+    dtype: DType
+    index: int
+    operands: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Literal:
+    dtype: DType
+    data: bytes  # as bytes, NaN equals itself and -0.0 differs from 0.0
+    operands: tuple[int, ...] = ()
+
+    @property
+    def value(self) -> Array:
+        return np.frombuffer(self.data, self.dtype).reshape(())
+
+
+@dataclass(frozen=True)
+class Call:
+    dtype: DType
+    function: str
+    operands: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """Its one operand reduced by `function` over the node's axes, such as a row's sum."""
+
+    dtype: DType
+    function: str
+    operands: tuple[int, ...]
+
+
+Step = Argument | Literal | Call | Statistic
+
+
+@dataclass(frozen=True)
+class Program:
+    """Steps whose operands are the positions of earlier steps. The last one is the result."""
+
+    steps: tuple[Step, ...]
+
+    @staticmethod
+    def identity(dtype: DType) -> Program:
+        return Program((Argument(dtype, 0),))
+
+    @property
+    def dtype(self) -> DType:
+        return self.steps[-1].dtype
+
+    @property
+    def functions(self) -> list[str]:
+        return [step.function for step in self.steps if isinstance(step, Call | Statistic)]
+
+    def needed_for(self, position: int, known: Iterable[int] = ()) -> list[int]:
+        """The steps to run, in order, to get one step's value from the `known` ones."""
+        known, needed = set(known), {position}
+        for earlier in range(position, -1, -1):
+            if earlier in needed and earlier not in known:
+                needed.update(self.steps[earlier].operands)
+        return sorted(needed - known)
+
+    def evaluate(self, arguments: Sequence[Array], axes: Shape = ()) -> Array:
+        values: list[Array] = []
+        for step in self.steps:
+            operands = [values[operand] for operand in step.operands]
+            with np.errstate(all="ignore"):
+                match step:
+                    case Argument():
+                        value = arguments[step.index]
+                    case Literal():
+                        value = step.value
+                    case Call():
+                        value = FUNCTIONS[step.function].meaning(*operands)
+                    case Statistic():
+                        combine: Any = FUNCTIONS[step.function].meaning
+                        value = combine.reduce(operands[0], axis=axes, keepdims=True)
+                values.append(np.asarray(value).astype(step.dtype, copy=False))
+        return values[-1]
+
+
+class ProgramBuilder:
+    """Joins programs into one, sharing equal steps."""
+
+    def __init__(self) -> None:
+        self._positions: dict[Step, int] = {}
+
+    def add(self, step: Step) -> int:
+        return self._positions.setdefault(step, len(self._positions))
+
+    def inline(self, program: Program, arguments: Sequence[int]) -> int:
+        """Append `program` applied to existing steps, and return the position of its result."""
+        moved: list[int] = []
+        for step in program.steps:
+            if isinstance(step, Argument):
+                moved.append(arguments[step.index])
+            else:
+                moved.append(self.add(replace(step, operands=tuple(moved[operand] for operand in step.operands))))
+        return moved[-1]
+
+    def finish(self, result: int) -> Program:
+        return Program(tuple(self._positions)[: result + 1])

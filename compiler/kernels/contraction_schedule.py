@@ -1,0 +1,89 @@
+"""How a contraction is tiled: the record, and the cost model that fills it in."""
+
+from dataclasses import dataclass
+
+from compiler.kernels.kernel import ceil_div, round_up
+from compiler.target import Target
+
+_FLOAT_BYTES = 4
+_MOST_ROWS = 8  # each row needs an address register
+
+
+@dataclass(frozen=True)
+class Schedule:
+    tile_rows: int
+    tile_columns: int  # the width of a weight panel, in whole vectors
+    task_rows: int  # whole tiles
+    task_columns: int  # whole panels
+    block_depth: int  # summed in registers before the next tile takes its turn
+    prefetch: bool  # fetch the next block of weights into L2 while this one is used
+
+
+@dataclass(frozen=True)
+class Problem:
+    batches: int
+    rows: int
+    depth: int
+    columns: int
+    row_bytes: int  # new input that each row brings; a conv's windows overlap
+    packed: bool  # whether the right operand is weights, laid out in the order that they are read
+
+
+def choose_schedule(problem: Problem, target: Target, threads: int) -> Schedule:
+    tiles = [
+        (rows, vectors)
+        for rows in range(1, min(_MOST_ROWS, problem.rows) + 1)
+        for vectors in range(1, min(8, ceil_div(problem.columns, target.lanes)) + 1)
+        if rows * vectors + min(rows, vectors) + 1 <= target.registers - (target.lanes == 4)
+    ]
+    rows, vectors = min(tiles, key=lambda tile: _cycles(problem, target, *tile))
+    columns = vectors * target.lanes
+    weight_bytes = problem.depth * problem.columns * _FLOAT_BYTES
+    weights_stay = weight_bytes <= target.l2_bytes // 2
+    if weights_stay:
+        # A few tiles of input stay in L1 while every panel passes them, and the output is written in order.
+        task_rows, task_columns = 4 * rows, round_up(problem.columns, columns)
+    else:
+        # The weights stream past once for each block of rows, so a block is as large as L2 allows.
+        blocks = ceil_div(problem.rows, max(min(target.l2_bytes // 2 // problem.row_bytes, 512), 128))
+        task_rows, task_columns = round_up(ceil_div(problem.rows, blocks), rows), columns
+    task_rows, task_columns = _share_out(problem, threads, rows, columns, task_rows, task_columns)
+    # Two blocks of weights, the one in use and the one on its way, take a quarter of L2.
+    depth_blocks = ceil_div(problem.depth * columns * _FLOAT_BYTES, target.l2_bytes // 8)
+    block_depth = ceil_div(problem.depth, depth_blocks)
+    return Schedule(rows, columns, task_rows, task_columns, block_depth, prefetch=problem.packed and not weights_stay)
+
+
+def _parts(extent: int, size: int) -> list[tuple[int, int]]:
+    """How many pieces of each length cover `extent`."""
+    return [(extent // size, size), (extent % size > 0, extent % size)]
+
+
+def _cycles(problem: Problem, target: Target, tile_rows: int, tile_vectors: int) -> float:
+    """For one step in depth, on a core that issues two FMAs of latency 4 and two loads a cycle."""
+    return sum(
+        # The last term prefers fewer loads even where they are hidden: they come from L2 and cost power.
+        row_tiles * panels * (max(rows * vectors / 2, (rows + vectors) / 2, 4) + rows / 32 + vectors / 8)
+        for row_tiles, rows in _parts(problem.rows, tile_rows)
+        for panels, vectors in _parts(ceil_div(problem.columns, target.lanes), tile_vectors)
+    )
+
+
+def _share_out(
+    problem: Problem, threads: int, rows: int, columns: int, task_rows: int, task_columns: int
+) -> tuple[int, int]:
+    """Shrinks the tasks until the threads get nearly equal shares."""
+
+    def imbalance() -> float:
+        tasks = problem.batches * ceil_div(problem.rows, task_rows) * ceil_div(problem.columns, task_columns)
+        busiest = ceil_div(tasks, threads) * min(task_rows, problem.rows) * min(task_columns, problem.columns)
+        return busiest * threads / (problem.batches * problem.rows * problem.columns)
+
+    while threads > 1 and imbalance() > 1.07:
+        if task_columns > columns:
+            task_columns = columns
+        elif task_rows > 2 * rows:
+            task_rows = round_up(ceil_div(min(task_rows, problem.rows), 2), rows)
+        else:
+            break
+    return task_rows, task_columns

@@ -1,0 +1,125 @@
+"""Control flow and variables inside one generated function."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from compiler.ir.graph import DType
+from compiler.kernels.address import BYTE, Address
+from compiler.kernels.storage import CACHE_LINE
+from compiler.kernels.values import INDEX, POINTER, Index, Value, literal, llvm_type
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A stack slot, which LLVM turns into a register."""
+
+    slot: Any
+    like: Value
+
+    def get(self) -> Value:
+        like = self.like
+        return Value(like.builder, like.builder.load(self.slot, typ=like.llvm.type), like.dtype, like.lanes)
+
+    def set(self, value: Value | float) -> None:
+        self.like.builder.store(self.like.like(value).llvm, self.slot)
+
+
+class Emitter:
+    """Writes `i64 name(ptr, i64)`: the signature of every kernel and of the runtime's entry points."""
+
+    SIGNATURE = ir.FunctionType(llvm_type(INDEX), [POINTER, llvm_type(INDEX)])
+
+    def __init__(self, module: Any, name: str, lanes: int = 1) -> None:
+        function = ir.Function(module, self.SIGNATURE, name)
+        function.attributes.add("nounwind")
+        self._entry = ir.IRBuilder(function.append_basic_block())
+        self.builder = ir.IRBuilder(function.append_basic_block())
+        self._entry.position_before(self._entry.branch(self.builder.block))
+        self.lanes = lanes
+        self.words = Address(self.builder, function.args[0], INDEX)
+        self.number = Value(self.builder, function.args[1], INDEX)
+        self.result = self.variable(self.index(0))
+
+    def finish(self) -> None:
+        self.builder.ret(self.result.get().llvm)
+
+    def index(self, number: Index) -> Value:
+        return number if isinstance(number, Value) else literal(self.builder, number, INDEX)
+
+    def vector(self, number: Any, dtype: DType) -> Value:
+        return literal(self.builder, number, dtype, self.lanes)
+
+    def pointer(self, word: Address, dtype: DType) -> Address:
+        """The pointer that is stored at `word`."""
+        return Address(self.builder, self.builder.load(word.llvm, typ=POINTER), dtype)
+
+    def _stack(self, llvm: Any) -> Any:
+        slot = self._entry.alloca(llvm)
+        slot.type, slot.align = POINTER, CACHE_LINE
+        return slot
+
+    def variable(self, initial: Value) -> Variable:
+        variable = Variable(self._stack(initial.llvm.type), initial)
+        variable.set(initial)
+        return variable
+
+    def scratch(self, elements: int, dtype: DType) -> Address:
+        return Address(self.builder, self._stack(ir.ArrayType(llvm_type(BYTE), elements * dtype.itemsize)), dtype)
+
+    def table(self, numbers: Sequence[int]) -> Address:
+        data = bytearray(np.array(numbers, INDEX).tobytes())
+        contents = ir.Constant(ir.ArrayType(llvm_type(BYTE), len(data)), data)
+        table = ir.GlobalVariable(self.builder.module, contents.type, self.builder.module.get_unique_name("table"))
+        table.initializer, table.global_constant, table.linkage, table.align = contents, True, "private", CACHE_LINE
+        return Address(self.builder, self.builder.bitcast(table, POINTER), INDEX)
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        with self.builder.if_then(condition.llvm):
+            yield
+
+    @contextmanager
+    def forever(self) -> Iterator[Any]:
+        """Repeats its body. It yields the block after the loop, for `leave_if`."""
+        body, after = self.builder.append_basic_block(), self.builder.append_basic_block()
+        self.builder.branch(body)
+        self.builder.position_at_end(body)
+        yield after
+        self.builder.branch(body)
+        self.builder.position_at_end(after)
+
+    def leave_if(self, condition: Value, after: Any) -> None:
+        rest = self.builder.append_basic_block()
+        self.builder.cbranch(condition.llvm, after, rest)
+        self.builder.position_at_end(rest)
+
+    @contextmanager
+    def loop(self, start: Index, stop: Index, step: int = 1) -> Iterator[Value]:
+        counter = self.variable(self.index(start))
+        with self.forever() as after:
+            position = counter.get()
+            self.leave_if(position >= stop, after)
+            yield position
+            counter.set(position + step)
+
+    def pieces(
+        self, extent: int, size: int, start: Index = 0, stop: Index | None = None
+    ) -> Iterator[tuple[Index, int]]:
+        """Walks `range(extent)[start:stop]`, giving each piece's position and length.
+
+        The caller's loop body runs at most twice: once inside a loop over the whole pieces, and once for the tail.
+        `start` and `stop` are multiples of `size`.
+        """
+        whole = extent - extent % size
+        end = self.index(extent if stop is None else stop)
+        if whole:
+            with self.loop(start, end.at_most(whole), size) as position:
+                yield position, size
+        if whole < extent:
+            with self.when(end > whole):
+                yield whole, extent - whole

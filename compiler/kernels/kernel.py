@@ -1,0 +1,75 @@
+"""What all kernels share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from compiler.ir.layout import Layout
+from compiler.ir.program import Program
+from compiler.kernels.address import Address, offset_of
+from compiler.kernels.emitter import Emitter
+from compiler.kernels.functions import emit_steps
+from compiler.kernels.values import Index, Value
+
+# Elements that a memory-bound task covers: enough to hide the call, few enough to share out evenly.
+TASK_ELEMENTS = 1 << 14
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return ceil_div(number, multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Kernel(ABC):
+    """A loop nest, cut into tasks that may run in any order on any thread. Equal kernels share their code."""
+
+    kind: ClassVar[str]
+    operands: tuple[Layout, ...]  # the result is last
+
+    @property
+    @abstractmethod
+    def tasks(self) -> int: ...
+
+    @property
+    def flops(self) -> int:
+        """Two for each multiply-add of a contraction."""
+        return 0
+
+    @abstractmethod
+    def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None: ...
+
+
+@dataclass(frozen=True)
+class Row:
+    """Elements at one stride: the last axis of an operand."""
+
+    start: Address
+    stride: int
+
+    @staticmethod
+    def of(address: Address, layout: Layout, position: Index) -> "Row":
+        """`position` counts over all axes but the last."""
+        return Row(address + offset_of(layout.pick(range(len(layout.shape) - 1)), position), layout.strides[-1])
+
+    def load(self, code: Emitter, column: Index, count: int) -> Value:
+        return (self.start + column * self.stride).load(code.lanes, count, self.stride)
+
+    def store(self, value: Value, column: Index, count: int) -> None:
+        (self.start + column * self.stride).store(value, count, self.stride)
+
+
+def store_with_epilogue(
+    code: Emitter, epilogue: Program, value: Value, rows: Sequence[Row], column: Index, count: int
+) -> None:
+    """`rows` are those of the epilogue's other arguments, then the result's."""
+    values: dict[int, Value] = {}
+    last = len(epilogue.steps) - 1
+    emit_steps(
+        code, epilogue, range(last + 1), values, lambda at: rows[at - 1].load(code, column, count) if at else value
+    )
+    rows[-1].store(values[last], column, count)

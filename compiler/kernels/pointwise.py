@@ -1,0 +1,174 @@
+"""A scalar program over strided operands: elementwise chains, reductions, softmax, the norms, and copies."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from compiler.ir.graph import FLOAT32, FLOAT64, Shape
+from compiler.ir.layout import Layout, merge_axes
+from compiler.ir.program import Argument, Call, Program, Statistic, neutral_element
+from compiler.ir.views import broadcast_shape
+from compiler.kernels.address import Address, first_lanes, offset_of
+from compiler.kernels.emitter import Emitter
+from compiler.kernels.functions import EMITTERS, emit_steps
+from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div, round_up
+from compiler.kernels.values import Index, Value
+
+_LONGEST_FLOAT32_SUM = 1024  # terms for each lane; longer sums are made in float64, so the error does not grow
+_LARGEST_STASH = 1 << 16  # bytes of stack for the values that a later sweep would compute again
+_WIDEST_VECTOR = 64
+
+
+@dataclass(frozen=True)
+class PointwiseLoop(Kernel):
+    """Every operand is [rows..., terms..., lanes]: statistics run over the terms, and over the last axis if `across`."""
+
+    kind = "pointwise"
+    program: Program
+    row_rank: int
+    across: bool
+
+    @staticmethod
+    def over(operands: Sequence[Layout], program: Program, axes: Shape = ()) -> "PointwiseLoop":
+        domain = broadcast_shape(*(operand.shape for operand in operands))
+        # Vectors follow the result where it is full-sized, because a scattered store costs more than a gathered load.
+        lead = max(reversed(operands), key=lambda operand: operand.size)
+        order = sorted(range(len(domain)), key=lambda axis: -abs(lead.strides[axis]) or -math.inf)
+        order = [axis for axis in order if domain[axis] > 1]
+        spread = [operand.broadcast(domain) for operand in operands]
+        kept = merge_axes([operand.pick(axis for axis in order if axis not in axes) for operand in spread])
+        reduced = merge_axes([operand.pick(axis for axis in order if axis in axes) for operand in spread])
+        across = bool(order) and order[-1] in axes
+        arranged = []
+        for rows, terms in zip(kept, reduced, strict=True):
+            axes_in_order = (
+                rows.axes + terms.axes if across else rows.axes[:-1] + terms.axes + (rows.axes[-1:] or [(1, 0)])
+            )
+            arranged.append(rows.with_axes(axes_in_order))
+        return PointwiseLoop(tuple(arranged), program, max(len(kept[0].shape) - (not across), 0), across)
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.operands[0].shape[: self.row_rank])
+
+    @property
+    def terms(self) -> int:
+        return math.prod(self.operands[0].shape[self.row_rank : -1])
+
+    @property
+    def columns(self) -> int:
+        return self.operands[0].shape[-1]
+
+    @cached_property
+    def task_shape(self) -> tuple[int, int]:
+        columns = (
+            self.columns
+            if self.across
+            else min(round_up(ceil_div(TASK_ELEMENTS, self.terms), _WIDEST_VECTOR), self.columns)
+        )
+        return ceil_div(TASK_ELEMENTS, columns * self.terms), round_up(columns, _WIDEST_VECTOR)
+
+    @property
+    def tasks(self) -> int:
+        return ceil_div(self.rows, self.task_shape[0]) * ceil_div(self.columns, self.task_shape[1])
+
+    def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
+        task_rows, task_columns = self.task_shape
+        column_blocks = ceil_div(self.columns, task_columns)
+        first_row, first_column = task // column_blocks * task_rows, task % column_blocks * task_columns
+        with code.loop(first_row, (first_row + task_rows).at_most(self.rows)) as row:
+            operands = zip(addresses, self.operands, strict=True)
+            starts = [start + offset_of(layout.pick(range(self.row_rank)), row) for start, layout in operands]
+            if self.across:
+                _RowWriter(self, code, starts, 0, 1).write()
+            else:
+                for column, count in code.pieces(self.columns, code.lanes, first_column, first_column + task_columns):
+                    _RowWriter(self, code, starts, column, count).write()
+
+
+@dataclass(frozen=True)
+class _Term:
+    """One vector of a sweep."""
+
+    rows: list[Row]
+    column: Index
+    count: int
+    position: Index  # in a stash
+
+
+class _RowWriter:
+    """Sweeps the terms once for each statistic and once for the result. What does not vary is computed between sweeps."""
+
+    def __init__(self, kernel: PointwiseLoop, code: Emitter, starts: list[Address], column: Index, count: int) -> None:
+        self.kernel, self.code, self.program = kernel, code, kernel.program
+        self.layouts = [layout.pick(range(kernel.row_rank, len(layout.shape))) for layout in kernel.operands]
+        self.starts = starts
+        self.fixed = _Term(
+            [Row(start, layout.strides[-1]) for start, layout in zip(starts, self.layouts, strict=True)],
+            column,
+            count,
+            0,
+        )
+        self.values: dict[int, Value] = {}
+        self.stashes: dict[int, Address] = {}
+        self.stash_width = round_up(kernel.columns, code.lanes) if kernel.across else code.lanes
+
+    def _varies(self, operand: int) -> bool:
+        return any(self.layouts[operand].strides[: None if self.kernel.across else -1])
+
+    def write(self) -> None:
+        for position, step in enumerate(self.program.steps):
+            if isinstance(step, Statistic):
+                self.values[position] = self._statistic(step)
+            elif all(operand in self.values for operand in step.operands) and not (
+                isinstance(step, Argument) and self._varies(step.index)
+            ):
+                emit_steps(self.code, self.program, [position], self.values, self._loader(self.fixed))
+        for term in self._sweep() if self._varies(-1) else [self.fixed]:
+            term.rows[-1].store(self._compute(len(self.program.steps) - 1, term), term.column, term.count)
+
+    def _sweep(self) -> Iterator[_Term]:
+        with self.code.loop(0, self.kernel.terms) as term:
+            rows = [Row.of(start, layout, term) for start, layout in zip(self.starts, self.layouts, strict=True)]
+            if self.kernel.across:
+                for column, count in self.code.pieces(self.kernel.columns, self.code.lanes):
+                    yield _Term(rows, column, count, term * self.stash_width + column)
+            else:
+                yield _Term(rows, self.fixed.column, self.fixed.count, term * self.stash_width)
+
+    def _loader(self, term: _Term) -> Callable[[int], Value]:
+        return lambda operand: term.rows[operand].load(self.code, term.column, term.count)
+
+    def _compute(self, position: int, term: _Term) -> Value:
+        values = self.values | {at: (stash + term.position).load(self.code.lanes) for at, stash in self.stashes.items()}
+        emit_steps(self.code, self.program, self.program.needed_for(position, values), values, self._loader(term))
+        return values[position]
+
+    def _new_stash(self, position: int) -> Address | None:
+        step, elements = self.program.steps[position], self.kernel.terms * self.stash_width
+        is_reused = sum(position in other.operands for other in self.program.steps) > 1
+        fits = (len(self.stashes) + 1) * elements * step.dtype.itemsize <= _LARGEST_STASH
+        wanted = isinstance(step, Call) and is_reused and position not in self.stashes
+        return self.code.scratch(elements, step.dtype) if wanted and fits else None
+
+    def _statistic(self, step: Statistic) -> Value:
+        code, (operand,), combine = self.code, step.operands, EMITTERS[step.function]
+        is_long = self.kernel.terms * self.stash_width > _LONGEST_FLOAT32_SUM * code.lanes
+        dtype = FLOAT64 if is_long and step.function == "add" and step.dtype == FLOAT32 else step.dtype
+        neutral = code.vector(neutral_element(step.function, dtype), dtype)
+        total, stash = code.variable(neutral), self._new_stash(operand)
+        for term in self._sweep():
+            value = self._compute(operand, term)
+            if stash:
+                (stash + term.position).store(value)
+            value = value.to(dtype)
+            if self.kernel.across and term.count < code.lanes:
+                value = value.where(first_lanes(code.builder, term.count, code.lanes), neutral)
+            total.set(combine(value, total.get()))
+        if stash:
+            self.stashes[operand] = stash
+        result = total.get()
+        for bit in range(code.lanes.bit_length() - 1 if self.kernel.across else 0):
+            result = combine(result, result.shuffle([lane ^ (1 << bit) for lane in range(code.lanes)]))
+        return result.to(step.dtype)

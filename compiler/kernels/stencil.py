@@ -1,0 +1,86 @@
+"""Pools and depthwise convs: each channel's window is reduced by itself, a vector of channels at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from compiler.ir.program import Program, neutral_element
+from compiler.kernels.address import Address, offset_of
+from compiler.kernels.emitter import Emitter
+from compiler.kernels.functions import EMITTERS
+from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div, store_with_epilogue
+from compiler.kernels.values import Index, Value
+
+_PIXELS = 8  # neighbours that are computed together: they share loads, and hide each other's latency
+
+
+@dataclass(frozen=True)
+class Stencil(Kernel):
+    """The operands are the image [lines..., x, taps..., C], weights [taps..., C] if `weighted`, then the epilogue's other
+    arguments and the result, all [lines..., x, C]."""
+
+    kind = "stencil"
+    function: str
+    weighted: bool
+    epilogue: Program
+
+    @property
+    def _rank(self) -> int:
+        return len(self.operands[-1].shape)
+
+    @property
+    def _lines(self) -> int:
+        return math.prod(self.operands[-1].shape[:-2])
+
+    @property
+    def _task_lines(self) -> int:
+        return ceil_div(TASK_ELEMENTS // 4, self.operands[-1].size // self._lines)
+
+    @property
+    def tasks(self) -> int:
+        return ceil_div(self._lines, self._task_lines)
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.operands[0].size * self.weighted
+
+    def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
+        *_, width, channels = self.operands[-1].shape
+        line_axes = range(self._rank - 2)
+        outer = list(zip(addresses, self.operands, strict=True))[1 + self.weighted :]
+        with code.loop(task * self._task_lines, ((task + 1) * self._task_lines).at_most(self._lines)) as line:
+            image = addresses[0] + offset_of(self.operands[0].pick(line_axes), line)
+            starts = [(start + offset_of(layout.pick(line_axes), line), layout.strides) for start, layout in outer]
+            for x, pixels in code.pieces(width, ceil_div(width, ceil_div(width, _PIXELS))):
+                corner = image + x * self.operands[0].strides[self._rank - 2]
+                for channel, count in code.pieces(channels, code.lanes):
+                    for at, total in enumerate(self._reduce(code, corner, addresses[1], pixels, channel, count)):
+                        rows = [Row(start + (x + at) * strides[-2], strides[-1]) for start, strides in starts]
+                        store_with_epilogue(code, self.epilogue, total, rows, channel, count)
+
+    def _reduce(
+        self, code: Emitter, corner: Address, weights: Address, pixels: int, channel: Index, count: int
+    ) -> list[Value]:
+        image = self.operands[0]
+        tap_lines = image.pick(range(self._rank - 1, len(image.shape) - 2))
+        (taps, tap_stride), pixel_stride = image.axes[-2], image.strides[self._rank - 2]
+        neutral = code.vector(neutral_element(self.function, image.dtype), image.dtype)
+        totals = [code.variable(neutral) for _ in range(pixels)]
+        with code.loop(0, tap_lines.size) as tap_line:
+            start = corner + offset_of(tap_lines, tap_line)
+            loaded: dict[int, Value] = {}
+            factors = [
+                Row.of(weights, self.operands[1], tap_line * taps + tap).load(code, channel, count)
+                for tap in range(taps * self.weighted)
+            ]
+            for at, variable in enumerate(totals):
+                total = variable.get()
+                for tap in range(taps):
+                    offset = at * pixel_stride + tap * tap_stride
+                    if offset not in loaded:
+                        loaded[offset] = Row(start + offset, image.strides[-1]).load(code, channel, count)
+                    total = EMITTERS[self.function](
+                        loaded[offset] * factors[tap] if self.weighted else loaded[offset], total
+                    )
+                variable.set(total)
+        return [variable.get() for variable in totals]

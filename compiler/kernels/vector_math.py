@@ -1,0 +1,91 @@
+"""exp, log, tanh and erf on float32 vectors, each within 3 units in the last place.
+
+Polynomials interpolate at Chebyshev nodes, which is close to the best fit of their degree.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from compiler.ir.graph import FLOAT32
+from compiler.kernels.values import INT32, Value
+
+_MANTISSA_BITS = 23
+_SMALLEST = float(np.finfo(FLOAT32).smallest_normal)
+_LARGEST_EXPONENT = float(np.nextafter(np.float32(128 * math.log(2)), np.float32(0)))
+# ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+_LN2_HIGH = round(math.log(2) * 512) / 512
+_LN2_LOW = math.log(2) - _LN2_HIGH
+# Adding this leaves a small number rounded to an integer, in the low bits.
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS
+
+
+def _approximation(
+    function: Callable[[float], float], low: float, high: float, degree: int
+) -> Callable[[Value], Value]:
+    @cache
+    def coefficients() -> list[float]:
+        fit = Chebyshev.interpolate(np.vectorize(function), degree, domain=[low, high])
+        return [float(coefficient) for coefficient in fit.convert(kind=Polynomial).coef]
+
+    def evaluate(x: Value) -> Value:
+        *lower, highest = coefficients()
+        total = x.like(highest)
+        for coefficient in reversed(lower):
+            total = total * x + coefficient
+        return total
+
+    return evaluate
+
+
+_expm1_over_x = _approximation(lambda x: math.expm1(x) / x, -0.35, 0.35, degree=5)
+_atanh_rest = _approximation(lambda u: (math.atanh(u**0.5) / u**0.5 - 1) / u, 0, 0.0295, degree=2)
+_tanh_rest = _approximation(lambda u: (math.tanh(u**0.5) / u**0.5 - 1) / u, 0, 0.625**2, degree=4)
+_erf_rest = _approximation(lambda u: math.erf(u**0.5) / u**0.5 - 1, 0, 1, degree=6)
+_log_erfc = _approximation(lambda x: math.log(math.erfc(x + 1)), 0, 3, degree=8)
+
+
+def _exp_in_range(x: Value) -> Value:
+    """exp(x) = 2^n * exp(x - n ln 2), for results that are normal numbers."""
+    rounded = x * (1 / math.log(2)) + _ROUNDER
+    power = rounded - _ROUNDER
+    rest = power * -_LN2_LOW + (power * -_LN2_HIGH + x)
+    scaled = (_expm1_over_x(rest) * rest + 1).bits_as(INT32) + (rounded.bits_as(INT32) << _MANTISSA_BITS)
+    return scaled.bits_as(FLOAT32)
+
+
+def exp(x: Value) -> Value:
+    """Results below the smallest normal number are 0, which spares their readers the slow subnormal path."""
+    lowest = float(np.nextafter(np.float32(math.log(_SMALLEST)), np.float32(0)))
+    return x.like(0).where(x < lowest, _exp_in_range(x).where(x <= _LARGEST_EXPONENT, x + math.inf))
+
+
+def log(x: Value) -> Value:
+    """log(2^n * m) = n ln 2 + 2 atanh((m - 1) / (m + 1)), with m between sqrt(1/2) and sqrt(2)."""
+    subnormal = x < _SMALLEST
+    bits = (x * 2**_MANTISSA_BITS).where(subnormal, x).bits_as(INT32)
+    power = (bits - int(np.float32(math.sqrt(0.5)).view(INT32))) >> _MANTISSA_BITS
+    excess = (bits - (power << _MANTISSA_BITS)).bits_as(FLOAT32) - 1
+    ratio = excess / (excess + 2)
+    square = ratio * ratio
+    # 2 * ratio = excess - ratio * excess, which keeps the division's rounding out of the leading term.
+    of_mantissa = excess - ratio * (excess - _atanh_rest(square) * square * 2)
+    exponent = (power - _MANTISSA_BITS).where(subnormal, power).to(FLOAT32)
+    result = exponent * _LN2_HIGH + (exponent * _LN2_LOW + of_mantissa)
+    return result.where(x < math.inf, x).where(x > 0, x.like(-math.inf).where(x.equals(0), math.nan))
+
+
+def tanh(x: Value) -> Value:
+    size = x.intrinsic("fabs")
+    square = x * x
+    far = 1 - 2 / (_exp_in_range(size.at_most(10) * 2) + 1)
+    return far.intrinsic("copysign", x).where(size >= 0.625, _tanh_rest(square) * square * x + x)
+
+
+def erf(x: Value) -> Value:
+    size = x.intrinsic("fabs")
+    far = 1 - _exp_in_range(_log_erfc(size.at_most(4) - 1))
+    return far.intrinsic("copysign", x).where(size >= 1, _erf_rest(x * x) * x + x)

@@ -1,0 +1,155 @@
+"""The object that users hold: it checks each call's inputs and hands them to the code compiled for their shapes."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+
+from compiler.errors import InputError, UnsupportedError
+from compiler.frontend.model_file import ModelSource, read_model
+from compiler.frontend.registry import ValueNeededError
+from compiler.frontend.signature import Declared, check_names, check_shapes, declared_inputs
+from compiler.ir.graph import Array, Shape, TensorType
+from compiler.options import Options, parse_options
+from compiler.pipeline import compile_artifact
+from compiler.runtime.artifact import Artifact
+from compiler.runtime.executable import Executable, KernelProfile
+
+_LARGEST_FIXED_INPUT = 64  # elements: a shape or a list of axes. Anything larger is data, and changes with each call
+_KEPT_SPECIALISATIONS = 8  # each holds its own packed weights; older ones come back from the disk cache
+
+
+class CompiledModel:
+    def __init__(
+        self, inputs: list[Declared], output_names: list[str], source: tuple[onnx.ModelProto, Options] | None
+    ) -> None:
+        self.inputs = inputs
+        self.input_names = [entry.name for entry in inputs]
+        self.output_names = output_names
+        self._source = source
+        self._executables: list[Executable] = []  # the most recently used is first
+        self._fixed_names: set[str] = set()
+
+    def run(self, inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike]) -> list[Array]:
+        """Takes the inputs by name, or in graph order, and gives the outputs in graph order."""
+        arrays = self._in_order(inputs)
+        return self._executable_for(arrays).run(arrays)
+
+    def profile(
+        self, inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike] | None = None, repeats: int = 5
+    ) -> list[KernelProfile]:
+        """Each kernel's median time. Without inputs it runs on zeros."""
+        if inputs is None:
+            manifest = self._current().artifact.manifest
+            fixed = {name: bytes.fromhex(data) for name, data in manifest.fixed_inputs.items()}
+            inputs = [
+                np.ndarray(port.shape, port.dtype, fixed[port.name])
+                if port.name in fixed
+                else np.zeros(port.shape, port.dtype)
+                for port in manifest.inputs
+            ]
+        arrays = self._in_order(inputs)
+        return self._executable_for(arrays).profile(arrays, repeats)
+
+    def pass_counts(self) -> dict[str, int]:
+        return dict(self._current().artifact.manifest.pass_counts)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the code for the shapes that were used last."""
+        self._current().artifact.save(Path(path))
+
+    def _current(self) -> Executable:
+        if not self._executables:
+            raise InputError("the model's shapes are not known yet: pass `shapes`, or run it once")
+        return self._executables[0]
+
+    def _in_order(self, inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike]) -> list[Array]:
+        if isinstance(inputs, Mapping):
+            check_names(inputs, self.input_names)
+            inputs = [inputs[name] for name in self.input_names]
+        if len(inputs) != len(self.inputs):
+            raise InputError(
+                f"the model takes {len(self.inputs)} inputs ({', '.join(self.input_names)}), not {len(inputs)}"
+            )
+        return [np.asarray(array) for array in inputs]
+
+    def _executable_for(self, arrays: list[Array]) -> Executable:
+        executables = self._executables
+        for executable in executables:
+            if executable.accepts(arrays):
+                if executable is not executables[0]:
+                    self._remember(executable)
+                return executable
+        for entry, array in zip(self.inputs, arrays, strict=True):
+            if array.dtype != entry.dtype:
+                raise InputError(f"input {entry.name!r} is {array.dtype}, but the model takes {entry.dtype}")
+        named = dict(zip(self.input_names, arrays, strict=True))
+        shapes = {name: array.shape for name, array in named.items()}
+        while (
+            specialised := self._specialise(shapes, {name: named[name] for name in sorted(self._fixed_names)})
+        ) is None:
+            pass
+        return specialised
+
+    def _remember(self, executable: Executable) -> None:
+        others = [other for other in self._executables if other is not executable]
+        self._executables = [executable, *others][:_KEPT_SPECIALISATIONS]
+
+    def _specialise(self, shapes: Mapping[str, Shape], known: Mapping[str, Array]) -> Executable | None:
+        """None if more inputs turn out to decide a shape: their values are needed too."""
+        check_shapes(self.inputs, shapes)
+        if self._source is None:
+            raise InputError(
+                f"this model was compiled for other values of {', '.join(map(repr, sorted(self._fixed_names)))}"
+            )
+        model, options = self._source
+        types = {entry.name: TensorType(shapes[entry.name], entry.dtype) for entry in self.inputs}
+        try:
+            executable = Executable(compile_artifact(model, types, known, options))
+        except ValueNeededError as needed:
+            for source in needed.inputs:
+                if source.type.size > _LARGEST_FIXED_INPUT:
+                    raise UnsupportedError(
+                        f"{needed.node}: a shape or a setting depends on the data in {source.name!r}"
+                    ) from None
+                self._fixed_names.add(source.name)
+            return None
+        self._remember(executable)
+        if not known and all(entry.static_shape is not None for entry in self.inputs):
+            self._source = None  # no other specialisation can be asked for, so the weights need not be held twice
+        return executable
+
+
+def compile(model: ModelSource, **given: Any) -> CompiledModel:
+    """Compiles now if all shapes are known, and otherwise on the first call with each set of shapes.
+
+    The options are `shapes`, `threads`, `target`, `precision`, `opt_level` and `disable`.
+    """
+    options = parse_options(given)
+    proto = read_model(model)
+    inputs = declared_inputs(proto.graph)
+    compiled = CompiledModel(inputs, [output.name for output in proto.graph.output], (proto, options))
+    check_names(options.shapes, compiled.input_names, partial=True)
+    check_shapes(inputs, options.shapes)
+    shapes = {
+        entry.name: shape
+        for entry in inputs
+        if (shape := options.shapes.get(entry.name, entry.static_shape)) is not None
+    }
+    if len(shapes) == len(inputs):
+        compiled._specialise(shapes, {})
+    return compiled
+
+
+def load(path: str | os.PathLike[str]) -> CompiledModel:
+    """Opens what `CompiledModel.save` wrote. The file holds machine code: load only what you would run."""
+    artifact = Artifact.load(Path(path))
+    inputs = [Declared(port.name, np.dtype(port.dtype), port.shape) for port in artifact.manifest.inputs]
+    compiled = CompiledModel(inputs, [port.name for port in artifact.manifest.outputs], None)
+    compiled._fixed_names.update(artifact.manifest.fixed_inputs)
+    compiled._remember(Executable(artifact))
+    return compiled

@@ -1,0 +1,47 @@
+"""The options of `compile` and `backend.prepare`."""
+
+import os
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, field_validator
+
+from compiler import passes
+from compiler.errors import InputError
+
+MOST_THREADS = 256
+
+
+class Options(BaseModel, frozen=True, extra="forbid"):
+    shapes: dict[str, tuple[NonNegativeInt, ...]] = {}
+    threads: Annotated[
+        int, Field(ge=1, le=MOST_THREADS, default_factory=lambda: min(len(os.sched_getaffinity(0)), MOST_THREADS))
+    ]
+    target: Literal["host", "avx512", "avx2", "generic"] = "host"
+    precision: Literal["fp32"] = "fp32"
+    opt_level: Annotated[int, Field(ge=0, le=3)] = 3
+    disable: frozenset[str] = frozenset()
+
+    @field_validator("disable", mode="before")
+    @classmethod
+    def _known_passes(cls, names: Any) -> Any:
+        names = [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+        if unknown := [name for name in names if name not in passes.OPTIONAL]:
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(passes.OPTIONAL)}")
+        return names
+
+    @property
+    def enabled_passes(self) -> list[str]:
+        return [name for name, level in passes.LEVELS.items() if level <= self.opt_level and name not in self.disable]
+
+
+def parse_options(given: dict[str, Any]) -> Options:
+    """None stands for the default."""
+    if unknown := [name for name in given if name not in Options.model_fields]:
+        raise InputError(f"unknown option {unknown[0]!r}; choose from {', '.join(Options.model_fields)}")
+    try:
+        return Options.model_validate({name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"option {'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
+        ) from None

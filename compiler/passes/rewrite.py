@@ -1,0 +1,55 @@
+"""The driver that applies a local rule all over a graph."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from compiler.ir.graph import Graph, Node, joined_origins, reachable
+
+Uses = Counter[Node]
+Rule = Callable[[Node, Uses], Node | None]
+
+
+def rewrite(graph: Graph, rule: Rule) -> tuple[Graph, int]:
+    """Apply `rule` to each node, inputs first, and to the nodes that it makes. Returns how often it fired.
+
+    A rule gives a node with the same value, or None. Nodes are never changed, so an intermediate that is read
+    elsewhere is still computed whatever a rule does: `uses` only tells it whether a rewrite would repeat work.
+    """
+    uses = graph.count_uses()
+    current: dict[Node, Node] = {}
+    fired = 0
+    pending = graph.nodes[::-1]
+    waiting: dict[Node, Node] = {}
+    while pending:
+        node = pending.pop()
+        if node in waiting:  # its replacement has now been rewritten in turn
+            result = current[node] = current[waiting.pop(node)]
+            uses[result] += uses[node] - 1
+            continue
+        updated = node.with_inputs(current[source] for source in node.inputs)
+        uses[updated] = uses[node]
+        replacement = rule(updated, uses)
+        if replacement is None:
+            current[node] = current[updated] = updated
+            continue
+        fired += 1
+        made = reachable([replacement], known=lambda source: current.get(source) is source)
+        for new in made:
+            uses.update(set(new.inputs))
+            if new.inputs:
+                new.origins = joined_origins([new, node])
+        uses[replacement] += 1
+        _release(updated, uses)
+        waiting[node] = replacement
+        pending += [node, *made[::-1]]
+    return Graph(graph.inputs, tuple(current[output] for output in graph.outputs)), fired
+
+
+def _release(dead: Node, uses: Uses) -> None:
+    """Take a replaced node's reads off the counts, and those of the nodes that die with it."""
+    pending = [dead]
+    while pending:
+        for source in set(pending.pop().inputs):
+            uses[source] -= 1
+            if uses[source] == 0:
+                pending.append(source)

@@ -1,0 +1,1 @@
+"""Loads compiled models and runs them."""

@@ -1,0 +1,35 @@
+"""The one block that holds a model's constants and its arena."""
+
+import mmap
+import os
+from contextlib import suppress
+
+import numpy as np
+
+from compiler.errors import UnsupportedError
+from compiler.ir.graph import Array
+
+_HUGE_PAGE = 2 << 20
+
+
+def require_memory(nbytes: int, what: str) -> None:
+    installed = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    if nbytes > installed:
+        raise UnsupportedError(
+            f"{what} needs {nbytes / 1e9:,.1f} GB of memory, and this machine has {installed / 1e9:,.1f} GB"
+        )
+
+
+def allocate(nbytes: int) -> Array:
+    """Zeroed bytes on huge pages: weights stream faster, and cache conflicts no longer depend on which pages we got."""
+    require_memory(nbytes, "the model")
+    try:
+        block = mmap.mmap(-1, nbytes + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {nbytes / 1e9:,.1f} GB for the model") from error
+    if nbytes > _HUGE_PAGE // 4:
+        with suppress(OSError):  # a kernel built without them
+            block.madvise(mmap.MADV_HUGEPAGE)
+    array = np.frombuffer(block, np.uint8)
+    start = -array.ctypes.data % _HUGE_PAGE
+    return array[start : start + nbytes]

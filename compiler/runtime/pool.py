@@ -1,0 +1,69 @@
+"""The threads and the tables that the native scheduler works on."""
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from compiler.codegen.machine_code import object_code
+from compiler.ir.graph import Array
+from compiler.runtime.memory import allocate
+from compiler.runtime.native import Library, NativeFunction
+from compiler.runtime.scheduler import LINE, State, scheduler_module
+from compiler.target import GENERIC
+
+
+@cache
+def _scheduler(threads: int) -> Library:
+    return Library(object_code(scheduler_module(threads), GENERIC), ["run", "serve", "stop"])
+
+
+def _words(count: int) -> Array:
+    return allocate(8 * count).view(np.int64)
+
+
+class Pool:
+    """Runs `steps`, each a function's address, its operands' addresses and a task count. One caller at a time."""
+
+    def __init__(self, steps: Sequence[tuple[int, Array, int]], threads: int) -> None:
+        self._steps = steps
+        self._table = np.array(
+            [(function, operands.ctypes.data, tasks) for function, operands, tasks in steps], np.int64
+        )
+        self._counters = _words(len(steps) * (threads + 1) * LINE)
+        self._clocks = np.zeros((len(steps) + 1, 2), np.int64)
+        state = self._state = _words(State.WORDS)
+        state[State.STEP_COUNT] = len(steps)
+        for word, table in (State.STEPS, self._table), (State.COUNTERS, self._counters), (State.CLOCKS, self._clocks):
+            state[word] = table.ctypes.data
+        self._address = state.ctypes.data
+        ctypes.CDLL(None).sem_init(ctypes.c_void_p(state[State.SEMAPHORE :].ctypes.data), 0, 0)
+        entries = _scheduler(threads).addresses
+        self._run, serve = NativeFunction(entries["run"]), NativeFunction(entries["serve"])
+        workers = [
+            threading.Thread(target=serve, args=(self._address, at), name="onnx86", daemon=True)
+            for at in range(1, threads)
+        ]
+        for worker in workers:
+            worker.start()
+        weakref.finalize(self, _stop, entries["stop"], state, workers, os.getpid())
+
+    def run(self, is_profiling: bool = False) -> int | None:
+        """Gives the position of a step that failed."""
+        failed: int = self._run(self._address, is_profiling)
+        return failed - 1 if failed else None
+
+    def step_seconds(self) -> list[float]:
+        """Of the last profiled run."""
+        return [float(seconds) for seconds in np.diff(self._clocks, axis=0) @ [1, 1e-9]]
+
+
+def _stop(stop: int, state: Array, workers: list[threading.Thread], owner: int) -> None:
+    if os.getpid() == owner:  # a forked child has none of these threads
+        NativeFunction(stop)(state.ctypes.data, 0)
+        for worker in workers:
+            worker.join()

@@ -1,0 +1,48 @@
+"""What code generation needs to know about a CPU."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from compiler.errors import InputError, UnsupportedError
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    llvm_cpu: str
+    features: tuple[str, ...]
+    lanes: int  # 32-bit elements in a vector register
+    registers: int
+    l2_bytes: int  # the smallest among server CPUs of this level, so that code does not depend on the build machine
+
+
+_AVX2 = ("avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe")
+_AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+
+# Best first.
+TARGETS = (
+    Target("avx512", "x86-64-v4", _AVX512, lanes=16, registers=32, l2_bytes=1 << 20),
+    Target("avx2", "x86-64-v3", _AVX2, lanes=8, registers=16, l2_bytes=1 << 19),
+    Target("generic", "generic", (), lanes=4, registers=16, l2_bytes=1 << 19),
+)
+GENERIC = TARGETS[-1]
+
+
+@cache
+def missing_features(features: tuple[str, ...]) -> list[str]:
+    present = llvm.get_host_cpu_features()
+    return [feature for feature in features if not present.get(feature)]
+
+
+def require_features(target_name: str, features: tuple[str, ...]) -> None:
+    if missing := missing_features(features):
+        raise UnsupportedError(f"this CPU cannot run {target_name} code: it lacks {', '.join(missing)}")
+
+
+def find_target(name: str) -> Target:
+    for target in TARGETS:
+        if name == target.name or (name == "host" and not missing_features(target.features)):
+            return target
+    raise InputError(f"unknown target {name!r}; choose from host, {', '.join(target.name for target in TARGETS)}")
