@@ -7,7 +7,7 @@ from bot.judge.speed import decide_row, first_look
 from bot.plan import ROLES
 from bot.samples import MAX_LAUNCHES, RowSamples, Samples
 
-_SECONDS_A_ROW = 40
+_SECONDS_A_ROW = 35
 _LEAST_SECONDS = 150
 
 

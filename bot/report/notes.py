@@ -75,7 +75,7 @@ def cost_text(costs: Costs | None, cost: Cost) -> str:
 
 def _on_speed(row: RowResult, plan: Plan) -> Iterator[list[Span]]:
     if row.skipped:
-        yield [f" was skipped: it needs {row.threads} cores, which is more than this machine lets us use."]
+        yield [f" was skipped: it needs {figures.counted(row.threads, 'core')}, more than the machine can give."]
     elif row.speed == "inconclusive":
         excluded = "Nothing can be excluded"
         if row.interval:

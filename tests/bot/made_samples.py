@@ -1,0 +1,43 @@
+"""Samples written by hand, for the pure parts."""
+
+import math
+
+from bot.plan import Plan, PlannedRow, Side
+from bot.samples import Failure, Launch, Machine, OutputCheck, RowSamples, Samples, SideRun
+
+CRASH = Failure(stage="run", message="crashed: Segmentation fault", log="kernel 12\nFatal Python error")
+
+
+def plan(names, **settings):
+    return Plan(
+        **{
+            "base": Side(backend="compiler.backend", commit="098fc82" + "0" * 33, source_digest="old"),
+            "head": Side(backend="compiler.backend", commit="cc8ef61" + "1" * 33, source_digest="new"),
+            "suite": "quick",
+            "rows": [PlannedRow(name=name, batch=1, threads=1, precision="fp32", tolerance=1e-4) for name in names],
+            "resolution": 0.03,
+            "seconds_per_shard": 150,
+            **settings,
+        }
+    )
+
+
+def side_run(seconds, error=4e-7, stall=0.0, variation=0.0, stale=False, **costs):
+    turns = [[round(seconds * 1e9)]] * 9 + [[round(seconds * (1 + 10 * stall) * 1e9)]]
+    check = OutputCheck(error=error, output="logits", variation=variation, stale=stale)
+    return SideRun(turns=turns, check=check, **{"compile_seconds": 3, "peak_bytes": 2**28, "kernels": 91, **costs})
+
+
+def row(name, change=0.0, noise=0.002, launches=6, base=None, head=None, failures=None):
+    """`base` and `head` are keywords for `side_run`. A side that is in `failures` has no runs."""
+    made = []
+    for index in range(launches):
+        head_seconds = 0.04 / (1 + change) * math.exp(noise * (-1) ** index)
+        runs = {"base": side_run(0.04, **base or {}), "head": side_run(head_seconds, **head or {})}
+        made.append(Launch(runs={role: run for role, run in runs.items() if role not in (failures or {})}, seconds=3))
+    return RowSamples(name=name, launches=made, failures=failures or {})
+
+
+def samples(*rows, **fields):
+    defaults = {"machine": Machine(cpu="AMD EPYC (AVX-512)", cores=2), "seconds": 250}
+    return Samples(rows=list(rows), **{**defaults, "plan": fields.get("plan") or plan(r.name for r in rows), **fields})
