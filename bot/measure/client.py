@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import signal
 import socket
 import time
@@ -77,7 +76,6 @@ class Worker:
 
     def __init__(self, subject: Subject, case: Case, cores: Sequence[int], limits: Limits) -> None:
         self._limits = limits
-        self._cores = cores
         self._stage: Stage = "compile"
         self._received = bytearray()
         self._socket, theirs = socket.socketpair()
@@ -113,16 +111,6 @@ class Worker:
         self.group.send_signal(signal.SIGSTOP)
         self._stage = "run"
         return seconds
-
-    def move_to(self, cores: Sequence[int]) -> None:
-        """Core for core, so that a backend which pins its own threads keeps them apart."""
-        moves = dict(zip(self._cores, cores, strict=True))
-        for thread in self.group.threads():
-            with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(
-                    thread, {moves[core] for core in os.sched_getaffinity(thread) & set(moves)} or cores
-                )
-        self._cores = cores
 
     def run(self, calls: int, *, warming_up: bool = False) -> list[int]:
         # Some backends compile on their first call.

@@ -66,17 +66,20 @@ class _Launch:
         self.compile_seconds: dict[Role, float] = {}
 
     def start(self, subjects: Mapping[Role, Subject], stack: contextlib.ExitStack, *, cold: bool) -> None:
-        """The sides load at the same time, on cores of their own if there are enough, and then move together."""
-        threads = self.track.row.threads
-        cores, spare = self.track.cores[:threads], self.track.cores[threads : 2 * threads]
-        has_spare = len(spare) == threads
-        for role, own in zip(_shuffled(list(subjects)), (cores, spare if has_spare else cores), strict=False):
+        """The sides load at once. For one thread, the second borrows a spare core and then joins the first.
+
+        Wider rows stay where they start, as a thread pool may have pinned its own threads.
+        """
+        cores = self.track.cores[: self.track.row.threads]
+        spare = self.track.cores[1:2] if len(cores) == 1 else []
+        for role, own in zip(_shuffled(list(subjects)), (cores, spare or cores), strict=False):
             self.workers[role] = stack.enter_context(Worker(subjects[role], self.track.case, own, self.track.limits))
-            if cold and not has_spare:  # a cold compile is timed, so it doesn't share its cores
+            if cold and not spare:  # a cold compile is timed, so it doesn't share its cores
                 self._await_compiled()
         self._await_compiled()
-        for worker in self.workers.values():
-            worker.move_to(cores)
+        if spare:
+            for worker in self.workers.values():
+                worker.group.move_to(cores)
 
     def take_turns(self) -> dict[Role, list[list[int]]]:
         warm = []

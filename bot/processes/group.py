@@ -84,13 +84,13 @@ class ProcessGroup:
                 return int(match[1]) * 1024
         return 0
 
-    def threads(self) -> list[int]:
-        found = []
+    def move_to(self, cores: Sequence[int]) -> None:
+        """Every thread of every process in the group."""
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if os.getpgid(int(process.name)) == self.pid:
-                    found += [int(task.name) for task in (process / "task").iterdir()]
-        return found
+                for thread in (process / "task").iterdir() if os.getpgid(int(process.name)) == self.pid else ():
+                    with contextlib.suppress(ProcessLookupError):
+                        os.sched_setaffinity(int(thread.name), cores)
 
     def close(self) -> None:
         if self._closed:

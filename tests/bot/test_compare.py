@@ -82,6 +82,16 @@ def test_a_failing_head_fails_its_row_and_the_others_still_run(toy_repository, m
     assert (run.rows["wide"]["speed"], run.rows["wide"]["skipped"]) == ("unavailable", True)
 
 
+def test_both_sides_run_on_the_same_core(toy_repository):
+    options = [f"--{role}-option={option}" for role in ("base", "head") for option in ("armed=true", "fault=cores")]
+
+    run = toy_repository.compare(*options)
+
+    assert (run.returncode, run.rows["toy"]["speed"]) == (3, "unavailable")
+    [core] = {run.rows["toy"][role]["failure"]["log"] for role in ("base", "head")}
+    assert int(core) in os.sched_getaffinity(0)
+
+
 def test_a_failed_build_shows_its_log_without_secrets(toy_repository):
     toy_repository.environment |= {"GITHUB_TOKEN": "not-for-builds", "UV_INDEX_OURS_PASSWORD": "for-builds-only"}
     toy_repository.configure(build="echo [$GITHUB_TOKEN] $UV_INDEX_OURS_PASSWORD https://me:pw@host.invalid; exit 4")

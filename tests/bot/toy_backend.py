@@ -34,6 +34,9 @@ class Compiled:
                 ctypes.string_at(0)
             case "hang" if self.calls == 20:
                 time.sleep(600)
+            case "cores":
+                print(*os.sched_getaffinity(0))
+                sys.exit(1)
             case "stale":
                 output, self.previous = (output if self.previous is None else self.previous), output
             case "glitch" if self.calls == 77:

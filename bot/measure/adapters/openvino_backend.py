@@ -26,7 +26,7 @@ def prepare(model: onnx.ModelProto | str, device: str = "CPU", *, threads: int, 
         "NUM_STREAMS": 1,
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": _COMPUTE_TYPES[precision],
-        # The bot picks the cores. OpenVINO's own pinning would take a thread back to where the process started.
+        # A lone thread is pinned by the bot, and OpenVINO would take it back to the core where it started.
         "ENABLE_CPU_PINNING": threads > 1,
     }
     return Request(core.compile_model(network, device, settings))

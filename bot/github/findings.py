@@ -1,0 +1,78 @@
+"""What in a report can fail the status, and whether a maintainer has accepted it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from bot.judge.results import Report, RowResult, Verdict
+from bot.plan import Record
+
+Kind = Literal["slower", "inconclusive", "failed", "broken", "mean"]
+_WORSE_ERROR = 2  # times the accepted error
+
+
+class Finding(Record):
+    row: str  # empty for the geometric mean
+    kind: Kind
+    verdict: Verdict  # what it makes of the report
+    amount: float = 0  # the share of throughput lost, or the error
+    limit: float = 0  # the largest amount that a later run can show without being worse
+
+    def covers(self, later: "Finding") -> bool:
+        alike = later.kind == self.kind or (later.kind, self.kind) == ("inconclusive", "slower")
+        return alike and later.row == self.row and later.amount <= self.limit
+
+
+class Acceptance(Record):
+    who: str
+    why: str
+    findings: list[Finding]
+
+
+def findings_of(report: Report) -> list[Finding]:
+    resolution = report.plan.resolution
+    findings = [finding for row in report.rows for finding in row_findings(row, resolution)]
+    if mean := report.geometric_mean:
+        # Even when it isn't flagged: an accepted row may tip it over the line next time.
+        verdict: Verdict = "regression" if mean.flagged == "slower" else "ok"
+        findings.append(_slowdown("", "mean", verdict, mean.change, resolution / 3))
+    return findings
+
+
+def row_findings(row: RowResult, resolution: float) -> Iterator[Finding]:
+    worst = row.interval[0] if row.interval else -1
+    if row.speed == "failed":
+        yield Finding(row=row.name, kind="failed", verdict="regression")
+    elif row.speed == "slower" and row.change is not None:
+        # A second run never gives the same figure, but a loss as large as the resolution must not slip through.
+        slack = min(max((row.change - worst) / (1 + row.change), resolution / 2), resolution)
+        yield _slowdown(row.name, "slower", "regression", row.change, slack)
+    elif row.speed == "inconclusive":
+        yield _slowdown(row.name, "inconclusive", "inconclusive", worst, resolution / 2)
+    if row.accuracy == "broken" and (check := row.head.check):
+        error = _rounded(max(check.error, check.variation))
+        yield Finding(row=row.name, kind="broken", verdict="regression", amount=error, limit=_WORSE_ERROR * error)
+
+
+def accepted_by(findings: Sequence[Finding], acceptances: Sequence[Acceptance]) -> list[Acceptance] | None:
+    """The acceptances that between them cover every finding. None if one is left over."""
+    earlier: dict[str, list[tuple[int, Finding]]] = {}
+    for index, acceptance in enumerate(acceptances):
+        for finding in acceptance.findings:
+            earlier.setdefault(finding.row, []).append((index, finding))
+    used = set()
+    for finding in findings:
+        covering = [index for index, accepted in earlier.get(finding.row, []) if accepted.covers(finding)]
+        if not covering:
+            return None
+        used.add(covering[-1])
+    return [acceptances[index] for index in sorted(used)]
+
+
+def _slowdown(row: str, kind: Kind, verdict: Verdict, change: float, slack: float) -> Finding:
+    limit = 1 - (1 + change) / (1 + slack)
+    return Finding(row=row, kind=kind, verdict=verdict, amount=_rounded(-change), limit=_rounded(limit))
+
+
+def _rounded(value: float) -> float:
+    """Findings are stored in a comment, where room is short."""
+    return float(f"{value:.4g}")

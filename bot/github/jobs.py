@@ -1,0 +1,48 @@
+"""What is to be measured for GitHub, and where the result belongs. These records travel between machines as JSON."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+
+from bot.plan import Options, Record
+
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+
+
+class Run(Record):
+    """One attempt at a job, by whatever runs jobs."""
+
+    id: int
+    url: str  # of its log; it differs from attempt to attempt
+    started: int  # seconds on GitHub's clock
+
+    def is_newer_than(self, other: "Run") -> bool:
+        return self.url != other.url and (self.started, self.id) > (other.started, other.id)
+
+
+Cancel = Callable[[Run], None]
+
+
+class Ticket(Record):
+    """Where a run's result belongs."""
+
+    run: Run
+    pull: int
+    sha: Sha  # the pull request's head, or its entry in the merge queue
+    queued: bool = False
+    aside: int | None = None  # the comment that asked for a run which can't set the status
+
+
+class Job(Record):
+    ticket: Ticket
+    base: Sha
+    head: Sha  # as a rule, the merge of the ticket's commit into the base
+    alone: bool  # the base knows nothing of perfbot
+    suite: str
+    models: list[str]  # none means all
+    resolution: float
+    base_options: Options
+    head_options: Options
+    shards: int
+    runner: str

@@ -1,0 +1,47 @@
+"""How a run ended, and the wording of the endings that have no report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.github.findings import Finding
+from bot.judge.results import Verdict
+from bot.processes.environment import scrub
+from bot.report.page import Line, Page, Quoted, Table, Tone
+
+_AGAIN = "`/benchmark` runs it again."
+_MAX_CAUSE = 1000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    page: Page
+    findings: Sequence[Finding] = ()
+    is_news: bool = True  # an ending that a person brought about needs no notification
+
+
+def _outcome(verdict: Verdict, tone: Tone, headline: str, summary: Line, *, is_news: bool = True) -> Outcome:
+    return Outcome(verdict, Page(tone, headline, summary, Table([], []), [], [], []), is_news=is_news)
+
+
+def _interrupted(why: str, advice: str) -> Outcome:
+    return _outcome("error", "unsure", f"Not measured: {why}", [advice], is_news=False)
+
+
+IGNORED = _outcome("ok", "good", "OK to merge: only ignored paths changed", ["`/benchmark` measures it all the same."])
+CANCELLED = _interrupted("the run was cancelled", _AGAIN)
+CLOSED = _interrupted("the pull request is closed", "Reopen it to have it measured.")
+SUPERSEDED = _interrupted("a newer commit was pushed", "That one is measured in its place.")
+
+
+def conflict(base_branch: str) -> Outcome:
+    summary: Line = ["Resolve the conflict with ", Quoted(base_branch), " and push, to have it measured."]
+    return _outcome("error", "bad", "Not measured: the pull request has a merge conflict", summary)
+
+
+def failure(cause: str) -> Outcome:
+    return _outcome("error", "bad", "No recommendation: the run failed", [quoted_cause(cause), " ", _AGAIN])
+
+
+def quoted_cause(cause: str) -> Quoted:
+    return Quoted(scrub(cause)[:_MAX_CAUSE])

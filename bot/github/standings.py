@@ -1,0 +1,74 @@
+"""Where a pull request stands: what its comment remembers, and the status that follows from that."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from bench_suite.errors import SuiteError
+from bot.config import Config
+from bot.github.client import Client, Pull
+from bot.github.exams import config_at
+from bot.github.findings import Acceptance, Finding, accepted_by
+from bot.github.jobs import Ticket
+from bot.github.thread import Thread
+from bot.judge.results import Verdict
+from bot.plan import Record
+from bot.report.markdown import render_line
+from bot.report.page import Quoted, listing
+
+REPORT = "report"
+ACCEPTED = "accepted-"
+RUNNING = "running-"
+MAX_BANNER_BYTES = 3000
+_REASON_IN_BANNER = 150
+
+
+class Standing(Record):
+    ticket: Ticket
+    verdict: Verdict | None = None  # None while the run lasts
+    headline: str = ""
+    findings: list[Finding] | None = None  # None if they are too many to store
+    notified: Verdict | None = None  # the bad verdict that people have been told of
+
+
+@dataclass(frozen=True)
+class Ruling:
+    state: str
+    description: str
+    accepted: list[Acceptance]
+
+
+def failing_verdicts(github: Client, pull: Pull) -> Collection[Verdict]:
+    """As the base branch has them now. A config that can't be read loosens nothing."""
+    try:
+        return (config_at(github, f"refs/heads/{pull.base_branch}") or Config()).fail_on
+    except SuiteError:
+        return Config().fail_on
+
+
+def acceptances(thread: Thread) -> list[Acceptance]:
+    return [found for key in thread.keys(ACCEPTED) if (found := thread.recall(key, Acceptance))]
+
+
+def rule(standing: Standing, fail_on: Collection[Verdict], given: list[Acceptance]) -> Ruling:
+    if standing.verdict == "error" and "error" in fail_on:
+        return Ruling("error", standing.headline, [])
+    failing = [finding for finding in standing.findings or [] if finding.verdict in fail_on]
+    accepted = accepted_by(failing, given)
+    # Without a finding to match an acceptance to, the verdict alone decides.
+    if accepted is None or (standing.verdict in fail_on and not failing):
+        return Ruling("failure", standing.headline, [])
+    if accepted:
+        return Ruling("success", f"Accepted by {accepted[-1].who}. {standing.headline}", accepted)
+    excuse = "" if standing.verdict in ("ok", "improvement") else "Allowed by fail_on. "
+    return Ruling("success", excuse + standing.headline, [])
+
+
+def acceptance_banner(ruling: Ruling) -> str:
+    reasons = ([Quoted(each.who), " (", Quoted(each.why[:_REASON_IN_BANNER]), ")"] for each in ruling.accepted[::-1])
+    return render_line(["✅ **The status passes:** accepted by ", *listing(reasons, 3), "."]) if ruling.accepted else ""
+
+
+def write_report(thread: Thread, standing: Standing, banner: str, report: str | None = None) -> None:
+    """The banner is one line, so that it can be changed while the report under it is kept."""
+    report = thread.text(REPORT).partition("\n")[2].lstrip() if report is None else report
+    thread.write(REPORT, f"{'> ' + banner if banner else ''}\n\n{report}", standing)
