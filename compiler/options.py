@@ -23,9 +23,13 @@ class Options(BaseModel, frozen=True, extra="forbid"):
 
     @field_validator("disable", mode="before")
     @classmethod
-    def _known_passes(cls, names: Any) -> Any:
-        names = [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
-        if unknown := [name for name in names if name not in passes.OPTIONAL]:
+    def _split_text(cls, names: Any) -> Any:
+        return names.replace(",", " ").split() if isinstance(names, str) else names
+
+    @field_validator("disable")
+    @classmethod
+    def _known_passes(cls, names: frozenset[str]) -> frozenset[str]:
+        if unknown := sorted(names.difference(passes.OPTIONAL)):
             raise ValueError(f"{unknown[0]!r} is not one of {', '.join(passes.OPTIONAL)}")
         return names
 

@@ -49,7 +49,7 @@ class _Importer:
                 values[name] = build.constant(tensor_array(weights[name]))
             return values[name]
 
-        for node in _live_nodes(graph):
+        for node in live_nodes(graph.node, [output.name for output in graph.output]):
             results = self._convert(node, [look_up(name) if name else None for name in node.input])
             values.update(zip(node.output, results, strict=False))
         return [look_up(output.name) for output in graph.output]
@@ -59,7 +59,7 @@ class _Importer:
         where = f"node {name!r} ({node.op_type})"
         try:
             results = self._call_converter(node, operands)
-        except UnsupportedError as error:
+        except (UnsupportedError, MemoryError) as error:
             raise UnsupportedError(f"{where}: {error}") from None
         except ValueNeededError as needed:
             needed.node = where
@@ -102,16 +102,15 @@ def _attribute_value(attribute: onnx.AttributeProto) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def _live_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+def live_nodes(nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[onnx.NodeProto]:
     """Dead code goes first, so that an op which no output needs is never refused. The rest is sorted."""
-    nodes = list(graph.node)
     producers: dict[str, int] = {}
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):
             if producers.setdefault(name, position) != position:
                 raise ModelError(f"two nodes produce {name!r}")
     needs: dict[int, list[int]] = {}
-    pending = [producers[output.name] for output in graph.output if output.name in producers]
+    pending = [producers[name] for name in outputs if name in producers]
     while pending:
         position = pending.pop()
         if position not in needs:

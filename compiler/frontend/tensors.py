@@ -6,7 +6,7 @@ import onnx
 from compiler.errors import ModelError, UnsupportedError
 from compiler.ir.graph import Array, DType
 
-_SUPPORTED = {
+_SUPPORTED: dict[int, DType] = {
     onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype
     for dtype in map(
         np.dtype, ("float32", "float64", "bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))

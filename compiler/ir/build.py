@@ -12,12 +12,14 @@ from compiler.ir.graph import BOOL, FLOAT32, Array, DType, Node, Op, Shape, requ
 from compiler.ir.ops import Assemble, Constant, Pointwise
 from compiler.ir.program import FUNCTIONS, Argument, Call, Program, Statistic, neutral_element
 from compiler.ir.views import Broadcast, Reshape, Slice, Transpose
+from compiler.limits import require_memory
 
 Operand = Node | float
 
 
 def apply(op: Op, *inputs: Node) -> Node:
     result = op.infer(*(source.type for source in inputs))
+    require_memory(result.nbytes, result)
     if inputs and result.size == 0:  # so that no kernel meets an empty loop
         return constant(np.empty(result.shape, result.dtype))
     return Node(op, inputs, result)

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from compiler.ir.graph import Array, DType, Shape, TensorType
 
 
@@ -61,6 +63,10 @@ class Layout:
         offset = self.offset + sum(start * stride for start, stride in zip(starts, self.strides, strict=True))
         strides = tuple(stride * step for stride, step in zip(self.strides, steps or (1,) * len(shape), strict=True))
         return Layout(shape, strides, self.dtype, offset)
+
+    def offsets(self) -> Array:
+        """Of every element, in C order, counted from the first."""
+        return np.asarray(np.array(self.strides, int) @ np.indices(self.shape).reshape(len(self.shape), self.size))
 
     def merged(self) -> Layout:
         """The same elements in the same order, on as few axes as possible."""

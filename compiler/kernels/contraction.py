@@ -1,4 +1,4 @@
-"""The register-tiled kernel behind every matmul and conv: result[b, r, c] = sum over d of left[b, r, d] * right[b, d, c].
+"""The register-tiled kernel of every matmul and conv: result[b, r, c] = sum over d of left[b, r, d] * right[b, d, c].
 
 Batch, row and depth may each be several strided axes. A conv's rows are its output pixels and its depth is its taps and
 channels, so it reads the image in place.
@@ -106,7 +106,7 @@ class _TaskWriter:
             self.partial_sums = code.scratch(self.schedule.task_rows * self.schedule.tile_columns, FLOAT32)
         self.turn_offsets = None
         if len(self.looped.shape) > 1:  # one load is cheaper than taking the turn apart into taps and channels
-            self.turn_offsets = code.table([int(offset_of(self.looped, turn)) for turn in range(self.looped.size)])
+            self.turn_offsets = code.table(self.looped.offsets())
 
     def write(self) -> None:
         kernel, code, schedule = self.kernel, self.code, self.schedule

@@ -1,6 +1,6 @@
 """Control flow and variables inside one generated function."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from compiler.ir.graph import DType
+from compiler.ir.graph import Array, DType
 from compiler.kernels.address import BYTE, Address
 from compiler.kernels.storage import CACHE_LINE
 from compiler.kernels.values import INDEX, POINTER, Index, Value, literal, llvm_type
@@ -71,7 +71,7 @@ class Emitter:
     def scratch(self, elements: int, dtype: DType) -> Address:
         return Address(self.builder, self._stack(ir.ArrayType(llvm_type(BYTE), elements * dtype.itemsize)), dtype)
 
-    def table(self, numbers: Sequence[int]) -> Address:
+    def table(self, numbers: Array) -> Address:
         data = bytearray(np.array(numbers, INDEX).tobytes())
         contents = ir.Constant(ir.ArrayType(llvm_type(BYTE), len(data)), data)
         table = ir.GlobalVariable(self.builder.module, contents.type, self.builder.module.get_unique_name("table"))

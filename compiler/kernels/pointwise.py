@@ -22,7 +22,7 @@ _WIDEST_VECTOR = 64
 
 @dataclass(frozen=True)
 class PointwiseLoop(Kernel):
-    """Every operand is [rows..., terms..., lanes]: statistics run over the terms, and over the last axis if `across`."""
+    """Every operand is [rows..., terms..., columns]. Statistics run over the terms, and the columns if `across`."""
 
     kind = "pointwise"
     program: Program
@@ -98,7 +98,7 @@ class _Term:
 
 
 class _RowWriter:
-    """Sweeps the terms once for each statistic and once for the result. What does not vary is computed between sweeps."""
+    """Sweeps the terms once for each statistic and once for the result. What is constant is computed in between."""
 
     def __init__(self, kernel: PointwiseLoop, code: Emitter, starts: list[Address], column: Index, count: int) -> None:
         self.kernel, self.code, self.program = kernel, code, kernel.program

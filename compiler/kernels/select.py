@@ -61,7 +61,7 @@ class Selector:
         """None if the node's value is already in its place."""
         op, arity, epilogue = node.op, len(inputs), Program.identity(node.dtype)
         if isinstance(op, Fused):
-            op, arity, epilogue = op.anchor, op.arity, op.epilogue
+            arity, epilogue, op = op.arity, op.epilogue, op.anchor
         outer = [*(side.seen_as(side.layout.broadcast(node.shape)) for side in inputs[arity:]), result]
         match op:
             case Pointwise():

@@ -16,8 +16,8 @@ _PIXELS = 8  # neighbours that are computed together: they share loads, and hide
 
 @dataclass(frozen=True)
 class Stencil(Kernel):
-    """The operands are the image [lines..., x, taps..., C], weights [taps..., C] if `weighted`, then the epilogue's other
-    arguments and the result, all [lines..., x, C]."""
+    """The operands are the image [lines..., x, taps..., C], weights [taps..., C] if `weighted`, then the epilogue's
+    other arguments and the result, all [lines..., x, C]."""
 
     kind = "stencil"
     function: str

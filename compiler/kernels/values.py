@@ -43,7 +43,7 @@ def call_external(builder: Any, name: str, result: Any, arguments: Sequence[Any]
 
 
 def type_suffix(dtype: DType, lanes: int) -> str:
-    return f"v{lanes}" * (lanes > 1) + llvm_type(dtype).intrinsic_name
+    return (f"v{lanes}" if lanes > 1 else "") + str(llvm_type(dtype).intrinsic_name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,8 @@ class Value:
     def __rshift__(self, other: Value | int) -> Value:
         return self.instruction("ashr" if self.dtype.kind == "i" else "lshr", other)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def _compare(self, operator: str, other: Value | float) -> Value:
         method = {"f": "fcmp_ordered", "i": "icmp_signed"}.get(self.dtype.kind, "icmp_unsigned")

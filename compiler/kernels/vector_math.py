@@ -6,6 +6,7 @@ Polynomials interpolate at Chebyshev nodes, which is close to the best fit of th
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Final
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -13,7 +14,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from compiler.ir.graph import FLOAT32
 from compiler.kernels.values import INT32, Value
 
-_MANTISSA_BITS = 23
+_MANTISSA_BITS: Final = 23
 _SMALLEST = float(np.finfo(FLOAT32).smallest_normal)
 _LARGEST_EXPONENT = float(np.nextafter(np.float32(128 * math.log(2)), np.float32(0)))
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.

@@ -27,7 +27,7 @@ class KernelProfile(TypedDict):
 
 
 class Executable:
-    """Inputs are copied into the arena and outputs out of it, so callers' arrays may have any strides and stay theirs."""
+    """Inputs are copied into the arena and outputs out of it, so callers' arrays may have any strides."""
 
     def __init__(self, artifact: Artifact) -> None:
         manifest = artifact.manifest

@@ -1,23 +1,14 @@
 """The one block that holds a model's constants and its arena."""
 
 import mmap
-import os
 from contextlib import suppress
 
 import numpy as np
 
-from compiler.errors import UnsupportedError
 from compiler.ir.graph import Array
+from compiler.limits import require_memory
 
 _HUGE_PAGE = 2 << 20
-
-
-def require_memory(nbytes: int, what: str) -> None:
-    installed = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-    if nbytes > installed:
-        raise UnsupportedError(
-            f"{what} needs {nbytes / 1e9:,.1f} GB of memory, and this machine has {installed / 1e9:,.1f} GB"
-        )
 
 
 def allocate(nbytes: int) -> Array:

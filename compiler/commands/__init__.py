@@ -1,0 +1,1 @@
+"""What the `onnx86` commands do, apart from parsing their arguments."""

@@ -1,0 +1,61 @@
+"""Small ONNX models written as text, and their check against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import compiler
+from bench_suite.accuracy import output_error
+from compiler.frontend.signature import declared_inputs
+from compiler.target import TARGETS, missing_features
+
+HOST_TARGETS = [target.name for target in TARGETS if not missing_features(target.features)]
+every_target = pytest.mark.parametrize("target", HOST_TARGETS)
+
+
+def normal(*shape, seed=0):
+    return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape), np.float32)
+
+
+def model(inputs, body, outputs="y", opset=20, **constants):
+    """`model("float[2,3] x", "y = Add(x, c)", c=array)`. Python floats become float32."""
+    proto = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": {opset}]> graph ({inputs}) => ({outputs}) {{{body}}}'
+    )
+    for name, value in constants.items():
+        array = np.asarray(value)
+        is_python_float = array.dtype == np.float64 and not isinstance(value, np.ndarray | np.generic)
+        proto.graph.initializer.append(
+            onnx.numpy_helper.from_array(array.astype(np.float32) if is_python_float else array, name)
+        )
+    return proto
+
+
+def random_inputs(proto):
+    return {
+        entry.name: (normal(*entry.dims, seed=at) * (1 if entry.dtype.kind == "f" else 20)).astype(entry.dtype)
+        for at, entry in enumerate(declared_inputs(proto.graph))
+    }
+
+
+def reference(proto, inputs):
+    settings = onnxruntime.SessionOptions()
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.intra_op_num_threads, settings.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(proto.SerializeToString(), settings).run(None, inputs)
+
+
+def check(proto, inputs=None, tolerance=1e-5, **options):
+    """Asserts that the compiled model agrees with the reference, and returns it."""
+    inputs = inputs or random_inputs(proto)
+    compiled = compiler.compile(proto, **{"threads": 1, **options})
+    for name, actual, expected in zip(
+        compiled.output_names, compiled.run(inputs), reference(proto, inputs), strict=True
+    ):
+        assert output_error(actual, expected) <= tolerance, name
+    return compiled
+
+
+def kinds(compiled):
+    return [kernel["kind"] for kernel in compiled.profile(repeats=1)]

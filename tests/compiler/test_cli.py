@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from compiler.commands.verify import Verifier
+from compiler.kernels.functions import EMITTERS
+from tests.compiler.graphs import model, normal
+
+W, X = normal(8, 5), normal(3, 8)
+
+
+@pytest.fixture
+def onnx86(tmp_path):
+    onnx.save(
+        model("float[n,8] x", "m = MatMul(x, w) t = Tanh(m) s = Softmax(t) file = Neg(s)", "file, m", w=W),
+        tmp_path / "m.onnx",
+    )
+    np.save(tmp_path / "x.npy", X)
+
+    def run(arguments):
+        command = [Path(sys.executable).with_name("onnx86"), *arguments.split()]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+
+    return run
+
+
+def test_compile_then_run(onnx86, tmp_path):
+    assert onnx86("compile m.onnx --shape x=3,8").stdout == "m.onnx86\n"
+    assert "'m' float32[3, 5]" in onnx86("run m.onnx86 --inputs x.npy -o out.npz").stdout
+    np.testing.assert_allclose(np.load(tmp_path / "out.npz")["m"], X @ W, atol=1e-5)
+
+
+def test_perf(onnx86):
+    kernels = json.loads(onnx86("perf m.onnx --shape x=3x8 --seconds 0.01 --json").stdout)["kernels"]
+    assert [(kernel["nodes"], kernel["flops"]) for kernel in kernels] == [(["m"], 240), (["t", "s", "file"], 0)]
+    assert "2 kernels" in onnx86("perf m.onnx --inputs x.npy --seconds 0.01").stdout
+
+
+def test_verify(onnx86):
+    assert onnx86("verify m.onnx --inputs x.npy").returncode == 0
+    strict = onnx86("verify m.onnx --shape x=100,8 --tolerance 0")
+    assert strict.returncode == 1
+    assert "The first node that differs" in strict.stdout
+
+
+def test_verify_finds_a_planted_fault(onnx86, tmp_path, monkeypatch):
+    monkeypatch.setitem(EMITTERS, "tanh", lambda x: x)
+    node, error = Verifier(tmp_path / "m.onnx", {"x": X}, {}).first_difference("file", 1e-4)
+    assert node.op_type == "Tanh"
+    assert error > 0.1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run missing.onnx", "cannot read missing.onnx"),
+        ("run cut.onnx", "cut.onnx is not a valid ONNX model"),
+        ("run unsupported.onnx", "node 'y' (NonZero): the op is not supported"),
+        ("run m.onnx", "pass --shape x="),
+        ("run m.onnx --shape x=three", "expected NAME="),
+        ("run m.onnx --inputs m.onnx", "cannot read m.onnx as .npy or .npz"),
+        ("compile m.onnx --shape x=3,8 -o m.onnx", "is the model itself"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_code_2(arguments, message, onnx86, tmp_path):
+    (tmp_path / "cut.onnx").write_bytes((tmp_path / "m.onnx").read_bytes()[:150])
+    onnx.save(model("float[2] x", "y = NonZero(x)"), tmp_path / "unsupported.onnx")
+    result = onnx86(arguments)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 2
+    assert message in line

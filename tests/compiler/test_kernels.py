@@ -1,0 +1,71 @@
+"""Sizes that reach the blocking, the tails and the thread splits which small random graphs do not."""
+
+import numpy as np
+import pytest
+
+import compiler
+from tests.compiler.graphs import check, every_target, model, normal
+
+
+@every_target
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1, 2048, 1000), (131, 1543, 203), (700, 64, 77), (50, 5000, 130)]
+)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_each_row_of_a_matmul_is_accurate(rows, depth, columns, threads, target):
+    x, w = normal(rows, depth) * np.logspace(-6, 6, rows, dtype=np.float32)[:, None], normal(depth, columns)
+    proto = model(f"float[{rows},{depth}] x", "y = MatMul(x, w)", w=w)
+    (actual,) = compiler.compile(proto, threads=threads, target=target).run([x])
+    exact = x.astype(np.float64) @ w
+    assert (np.linalg.norm(actual - exact, axis=1) / np.linalg.norm(exact, axis=1)).max() < 1e-5
+
+
+@every_target
+@pytest.mark.parametrize(
+    ("weights", "attributes"),
+    [
+        ((70, 192, 3, 3), "pads=[1,1,1,1]"),
+        ((96, 192, 1, 7), "pads=[0,3,0,3]"),
+        ((64, 48, 3, 3), "group=4, strides=[2,2]"),
+        ((192, 1, 5, 5), 'group=192, auto_pad="SAME_LOWER", strides=[2,1]'),
+        ((20, 192, 2, 3), 'auto_pad="SAME_UPPER"'),
+        ((20, 192, 3, 3), "dilations=[2,3], pads=[2,0,1,3]"),
+    ],
+)
+def test_conv_with_epilogue(weights, attributes, target):
+    body = f"c = Conv<{attributes}>(x, w, b) y = Relu(c)"
+    check(model("float[2,192,13,19] x", body, w=normal(*weights), b=normal(weights[0])), target=target, threads=2)
+
+
+@every_target
+def test_one_sample_never_affects_another(target):
+    body = """c = Conv<pads=[1,1,1,1]>(x, w) r = Relu(c) p = MaxPool<kernel_shape=[2,2]>(r) f = Flatten(p)
+              m = MatMul(f, v) y = Softmax(m)"""
+    compiled = compiler.compile(
+        model("float[3,32,9,9] x", body, w=normal(32, 32, 3, 3) / 17, v=normal(2048, 40) / 45), target=target
+    )
+    x = normal(3, 32, 9, 9)
+    (clean,) = compiled.run([x])
+    x[1, 0, 0, 0], x[1, -1, -1, -1] = np.nan, np.inf
+    (poisoned,) = compiled.run([x])
+    np.testing.assert_array_equal(poisoned[::2], clean[::2])
+    assert np.isnan(poisoned[1]).all()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_long_sum_keeps_its_precision(axis):
+    x = np.full((1_000_000, 2) if axis == 0 else (2, 1_000_000), 0.1, np.float32)
+    (actual,) = compiler.compile(model(f"float{list(x.shape)} x", "y = ReduceMean(x, axes)", axes=[axis])).run([x])
+    np.testing.assert_allclose(actual, 0.1, rtol=1e-6)
+
+
+def test_softmax_of_rows_too_long_to_stash():
+    check(model("float[3,50257] x", "y = Softmax(x)"))
+
+
+@every_target
+def test_integer_division_rounds_towards_zero_and_never_traps(target):
+    lowest = np.iinfo(np.int32).min
+    compiled = compiler.compile(model("int32[5] a, int32[5] b", "y = Div(a, b)"), target=target)
+    (actual,) = compiled.run([np.array([7, -7, 7, 1, lowest], np.int32), np.array([2, 2, -1, 0, -1], np.int32)])
+    assert actual.tolist() == [3, -3, -7, 0, lowest]

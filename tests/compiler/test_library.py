@@ -1,0 +1,203 @@
+"""`compiler.compile`, `load` and `backend`, as a program uses them."""
+
+import gc
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+
+import compiler
+import compiler.backend
+from compiler import InputError, ModelError, UnsupportedError
+from compiler.runtime import cache
+from compiler.runtime.artifact import Artifact
+from tests.compiler.graphs import check, model, normal
+
+W = normal(64, 300)
+DENSE = model("float[batch,64] x", "m = MatMul(x, w) y = Relu(m)", w=W)
+X = normal(40, 64)
+
+
+def assert_dense(outputs, x):
+    np.testing.assert_allclose(outputs[0], np.maximum(x @ W, 0), atol=1e-4)
+
+
+def test_symbolic_dims_specialise_on_first_use():
+    compiled = compiler.compile(DENSE)
+    for rows in 3, 0, 40, 3:
+        assert_dense(compiled.run({"x": X[:rows]}), X[:rows])
+
+
+def test_an_input_that_decides_a_shape_is_checked_on_each_call(tmp_path):
+    compiled = compiler.compile(model("float[6] x, int64[2] shape", "y = Reshape(x, shape)"))
+    for shape in (2, 3), (3, 2), (2, 3):
+        assert compiled.run([normal(6), np.array(shape)])[0].shape == shape
+    compiled.save(tmp_path / "saved")
+    with pytest.raises(InputError, match="other values of 'shape'"):
+        compiler.load(tmp_path / "saved").run([normal(6), np.array([3, 2])])
+
+
+def test_any_strides_work_and_outputs_stay_valid():
+    prepared = compiler.backend.prepare(DENSE, "CPU", threads=2)
+    strided = np.asfortranarray(X)[::-1]
+    strided.flags.writeable = False
+    first = prepared.run([strided])
+    assert_dense(prepared.run(X), X)
+    assert_dense(first, strided)
+
+
+def test_outputs_may_be_inputs_constants_or_repeats():
+    check(model("float[2,3] x, float[1] unused", "y = Relu(x) z = Identity(y)", "x, c, y, z", c=normal(4)))
+
+
+def test_calls_from_several_threads():
+    compiled = compiler.compile(DENSE, threads=3)
+    inputs = [normal(40, 64, seed=seed) for seed in range(300)]
+    with ThreadPoolExecutor(4) as pool:
+        for x, outputs in zip(inputs, pool.map(lambda x: compiled.run([x]), inputs), strict=True):
+            assert_dense(outputs, x)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_calls_after_a_fork():
+    compiled = compiler.compile(DENSE, threads=2)
+    compiled.run([X])
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_dense(compiled.run([-X]), -X), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert_dense(compiled.run([X]), X)
+
+
+def test_workers_end_with_their_model():
+    gc.collect()
+    before = threading.active_count()
+    compiled = compiler.compile(DENSE, threads=4)
+    compiled.run([X])
+    assert threading.active_count() == before + 3
+    del compiled
+    gc.collect()
+    assert threading.active_count() == before
+
+
+def test_a_saved_model_loads_and_compiling_twice_gives_the_same_bytes(tmp_path, monkeypatch):
+    for name in "ab":
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / f"cache-{name}"))
+        compiler.compile(DENSE, shapes={"x": X.shape}).save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    assert_dense(compiler.load(tmp_path / "a").run([X]), X)
+
+
+@pytest.mark.parametrize("position", [0, 20, 100, -1, None])
+def test_a_damaged_file_is_refused_and_a_damaged_cache_entry_is_rebuilt(position, own_cache):
+    compiler.compile(DENSE, shapes={"x": X.shape})
+    (entry,) = own_cache.iterdir()
+    data = bytearray(entry.read_bytes())
+    if position is None:
+        del data[len(data) // 2 :]
+    else:
+        data[position] ^= 1
+    entry.write_bytes(data)
+    with pytest.raises(ModelError, match=r"damaged|not a compiled"):
+        compiler.load(entry)
+    assert_dense(compiler.compile(DENSE).run([X]), X)
+
+
+def test_code_for_another_cpu_is_refused(tmp_path):
+    compiler.compile(DENSE, shapes={"x": X.shape}).save(tmp_path / "saved")
+    saved = Artifact.load(tmp_path / "saved")
+    Artifact(saved.manifest.model_copy(update={"features": ("avx9000",)}), saved.code, saved.memory).save(
+        tmp_path / "saved"
+    )
+    with pytest.raises(UnsupportedError, match="lacks avx9000"):
+        compiler.load(tmp_path / "saved")
+
+
+def test_the_cache_tells_weights_and_options_apart_and_stays_within_its_limit(own_cache, monkeypatch):
+    def entries(weights, **options):
+        check(model("float[4,64] x", "y = MatMul(x, w)", w=weights), **options)
+        return {entry.stat().st_ino for entry in own_cache.iterdir()}
+
+    first = entries(W)
+    assert entries(W) == first
+    assert [len(entries(-W)), len(entries(W, opt_level=0)), len(entries(W, threads=2))] == [2, 3, 4]
+    monkeypatch.setattr(cache, "SIZE_LIMIT", 3 * W.nbytes)
+    assert len(entries(2 * W)) == 2
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"z": X}, "unknown input 'z', missing input 'x'"),
+        ([X, X], r"takes 1 inputs \(x\), not 2"),
+        ([X.astype(np.float64)], "'x' is float64, but the model takes float32"),
+        ([X[:, :5]], r"'x' has shape \[40, 5\], but the model takes \['batch', 64\]"),
+    ],
+)
+def test_wrong_inputs(inputs, message):
+    with pytest.raises(InputError, match=message):
+        compiler.compile(DENSE).run(inputs)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"thread": 1}, "unknown option 'thread'; choose from shapes, threads"),
+        ({"threads": 0}, "option threads"),
+        ({"target": "arm"}, "avx512"),
+        ({"disable": ["fusion"]}, "'fusion' is not one of .*fuse_pointwise"),
+        ({"disable": 3}, "option disable"),
+        ({"shapes": {"z": (1,)}}, "unknown input 'z'"),
+    ],
+)
+def test_wrong_options(options, message):
+    with pytest.raises(InputError, match=message):
+        compiler.compile(DENSE, **options)
+
+
+@pytest.mark.parametrize("index", [5, -6, 2**62])
+def test_an_index_out_of_range_is_an_error_and_the_next_call_works(index):
+    table = normal(5, 20)
+    compiled = compiler.compile(model("int64[2] x", "y = Gather(table, x)", table=table))
+    with pytest.raises(InputError, match="node 'y': an index is out of range"):
+        compiled.run([np.array([0, index])])
+    np.testing.assert_array_equal(compiled.run([np.array([4, -5])])[0], table[[4, 0]])
+
+
+@pytest.mark.parametrize(
+    ("body", "error", "message"),
+    [
+        ("y = NonZero(x)", UnsupportedError, r"node 'y' \(NonZero\): the op is not supported"),
+        ("y = com.example.Relu(x)", UnsupportedError, "domain 'com.example'"),
+        ("y = Relu<slope=2>(x)", ModelError, "slope"),
+        ("a = Add(x, y) y = Relu(a)", ModelError, "cycle"),
+        ("y = Relu(nowhere)", ModelError, "nothing in the model produces 'nowhere'"),
+        ("y = Relu(x) y = Neg(x)", ModelError, "two nodes produce 'y'"),
+        ("y = MatMul(x, x)", ModelError, r"node 'y' \(MatMul\): cannot multiply float32\[20, 30\]"),
+        ("y = Softmax<axis=2>(x)", ModelError, "axis 2 is out of range"),
+        ("s = Cast<to=7>(x) y = Reshape(x, s)", UnsupportedError, "depends on the data in 'x'"),
+        ("e = Expand(x, huge) y = Relu(e)", UnsupportedError, "GB of memory"),
+        ("c = ConstantOfShape(huge) e = Exp(c) y = Add(x, e)", UnsupportedError, "GB of memory"),
+    ],
+)
+def test_bad_models(body, error, message):
+    with pytest.raises(error, match=message):
+        compiler.compile(model("float[20,30] x", body, huge=[10**12, 20, 30]))
+
+
+def test_external_data_is_read_only_from_the_models_folder(tmp_path):
+    path = tmp_path / "folder" / "model.onnx"
+    path.parent.mkdir()
+    onnx.save(onnx.load_from_string(DENSE.SerializeToString()), path, save_as_external_data=True, location="weights")
+    assert_dense(compiler.compile(path).run([X]), X)
+    proto = onnx.load(path, load_external_data=False)
+    path.with_name("weights").rename(tmp_path / "weights")
+    proto.graph.initializer[0].external_data[0].value = "../weights"
+    path.write_bytes(proto.SerializeToString())
+    with pytest.raises(ModelError, match="outside"):
+        compiler.compile(path)
