@@ -78,7 +78,7 @@ class CompiledModel:
         return [np.asarray(array) for array in inputs]
 
     def _executable_for(self, arrays: list[Array]) -> Executable:
-        executables = self._executables
+        executables = self._executables  # replaced whole, never changed, so other threads may walk it
         for executable in executables:
             if executable.accepts(arrays):
                 if executable is not executables[0]:

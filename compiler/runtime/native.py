@@ -1,6 +1,7 @@
 """Links object code into this process."""
 
 import ctypes
+import weakref
 from collections.abc import Iterable
 
 import llvmlite.binding as llvm
@@ -19,6 +20,8 @@ class Library:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in symbols:
             builder.export_symbol(symbol)
-        self._engine = llvm.create_lljit_compiler(use_jit_link=True)
-        self._tracker = builder.link(self._engine, "library")
-        self.addresses: dict[str, int] = {symbol: self._tracker[symbol] for symbol in symbols}
+        engine = llvm.create_lljit_compiler(use_jit_link=True)
+        tracker = builder.link(engine, "library")
+        self.addresses: dict[str, int] = {symbol: tracker[symbol] for symbol in symbols}
+        # The garbage collector would close the two in any order. At exit, a daemon thread may still be in the code.
+        weakref.finalize(self, lambda: (tracker.close(), engine.close())).atexit = False

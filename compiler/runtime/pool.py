@@ -42,7 +42,8 @@ class Pool:
             state[word] = table.ctypes.data
         self._address = state.ctypes.data
         ctypes.CDLL(None).sem_init(ctypes.c_void_p(state[State.SEMAPHORE :].ctypes.data), 0, 0)
-        entries = _scheduler(threads).addresses
+        scheduler = _scheduler(threads)
+        entries = scheduler.addresses
         self._run, serve = NativeFunction(entries["run"]), NativeFunction(entries["serve"])
         workers = [
             threading.Thread(target=serve, args=(self._address, at), name="onnx86", daemon=True)
@@ -50,7 +51,7 @@ class Pool:
         ]
         for worker in workers:
             worker.start()
-        weakref.finalize(self, _stop, entries["stop"], state, workers, os.getpid())
+        weakref.finalize(self, _stop, scheduler, state, workers, os.getpid())
 
     def run(self, is_profiling: bool = False) -> int | None:
         """Gives the position of a step that failed."""
@@ -62,8 +63,8 @@ class Pool:
         return [float(seconds) for seconds in np.diff(self._clocks, axis=0) @ [1, 1e-9]]
 
 
-def _stop(stop: int, state: Array, workers: list[threading.Thread], owner: int) -> None:
+def _stop(scheduler: Library, state: Array, workers: list[threading.Thread], owner: int) -> None:
     if os.getpid() == owner:  # a forked child has none of these threads
-        NativeFunction(stop)(state.ctypes.data, 0)
+        NativeFunction(scheduler.addresses["stop"])(state.ctypes.data, 0)
         for worker in workers:
             worker.join()

@@ -17,7 +17,7 @@ class RandomGraph:
     def __init__(self, seed):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.nodes, self.constants, self.shapes, self.peaks, self.inputs = [], [], {}, {}, {}
-        shape = [self.random.choice((1, 1, 2, 3))] + self.random.choices(EXTENTS, k=self.random.choice((1, 2, 3, 3, 3)))
+        shape = [self.random.choice((1, 1, 2, 3)), *self.random.choices(EXTENTS, k=self.random.choice((1, 2, 3, 3, 3)))]
         self.values = [self.input(shape)]
         makers = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
         makers += [self.add_binary, self.add_conv, self.add_unary]
