@@ -13,6 +13,7 @@ import typer
 from bench_suite.errors import SuiteError
 from bot.arguments import parse_models, parse_options, parse_resolution, parse_shard
 from bot.errors import DISK_FULL, InputError, RunError
+from bot.github.actions import cli as github_cli
 
 if TYPE_CHECKING:
     from bot.judge.peers import PeersReport
@@ -42,6 +43,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(github_cli.app, name="github")
 
 
 @app.command()
@@ -98,10 +100,10 @@ def report(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Judge saved samples again, joining shards."""
-    from bot.judge.verdicts import judge
+    from bot.own_rows import judge_with_own_rows
     from bot.samples import read_samples
 
-    raise typer.Exit(_show(judge([read_samples(path) for path in samples]), output))
+    raise typer.Exit(_show(judge_with_own_rows([read_samples(path) for path in samples]), output))
 
 
 @app.command()
@@ -138,6 +140,19 @@ def peers(
     with _verdict_on_error(output), console_progress() as progress:
         races = [measure(replace(request, base=Peer(peer)), progress) for peer in installed]
     raise typer.Exit(_show(judge_peers(races), output))
+
+
+@app.command()
+def init(
+    source: Annotated[
+        str | None, typer.Option(metavar="URL@COMMIT", help="The perfbot to pin. Default: where this one came from.")
+    ] = None,
+) -> None:
+    """Write the config and the GitHub workflows into this repository. Run it again to upgrade the workflows."""
+    from bot.github.actions.install import install
+
+    for line in install(Path.cwd(), source):
+        typer.echo(line)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """`.github/perfbot.toml`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -32,6 +32,12 @@ class Config(BaseModel):
     run_timeout: Positive = 60
     memory_limit_gb: Positive | None = None
     pass_env: list[str] = Field(default_factory=list)
+
+    # On GitHub; these come from the base too.
+    fail_on: list[Literal["regression", "inconclusive", "error"]] = ["regression", "inconclusive", "error"]
+    ignore_paths: list[str] = Field(default_factory=list)
+    runner: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")] = "ubuntu-24.04"
+    rows_per_shard: Annotated[int, Field(strict=True, ge=1)] = 12
 
 
 def read_config(checkout: Path, label: str) -> Config | None:

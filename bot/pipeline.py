@@ -5,22 +5,24 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import JsonValue
 
 from bench_suite.accuracy import tolerance
-from bench_suite.cases import build_case
+from bench_suite.cases import Case, build_case
 from bench_suite.suites import Row, load_suite, select_rows
 from bot.builds.checkout import Checkout, check_out
 from bot.builds.environments import Build, build, own_build
 from bot.builds.git import Git
 from bot.builds.revisions import resolve_base, resolve_head
 from bot.config import Config, read_config
-from bot.errors import InputError
+from bot.errors import InputError, RunError
 from bot.judge.schedule import default_seconds
 from bot.measure.client import Limits
 from bot.measure.machine import describe_machine, usable_memory
 from bot.measure.race import Entry, race
+from bot.own_rows import marked, own_rows
 from bot.plan import MAX_ROWS, ROLES, Plan, PlannedRow, Role, Side
 from bot.processes.group import SideFailed
 from bot.request import Peer, Progress, Request
@@ -41,7 +43,7 @@ def measure(request: Request, progress: Progress) -> Samples:
     with contextlib.ExitStack() as stack:
         progress.step("Checking out")
         sources, exam = _check_out(request, stack)
-        rows = _rows(request, exam)
+        rows = _rows(request, exam, sources["head"])
         plan = _plan(request, sources, exam.config, rows)
         names = [row.name for row in plan.rows_of(request.shard)]
         if not names:
@@ -51,7 +53,7 @@ def measure(request: Request, progress: Progress) -> Samples:
             if row.name in names and row.threads <= machine.cores:
                 progress.step(f"Preparing {row.name}")
                 entries[row.name] = Entry(row, build_case(row))
-        builds, failures = _build(plan, sources, exam.config, progress)
+        builds, failures = _build(plan, sources, exam.config, progress, alone=request.head_alone)
         samples = Samples(
             plan=plan,
             shard=request.shard,
@@ -66,6 +68,23 @@ def measure(request: Request, progress: Progress) -> Samples:
         )
         samples = race(samples, entries, builds, _limits(exam.config), progress.launch)
     return samples.model_copy(update={"seconds": time.monotonic() - start})
+
+
+def warm(repository: Path, progress: Progress) -> list[Case]:
+    """Cache what a later comparison will need of this commit as its base: the suite's cases, and the build."""
+    git = Git.containing(repository)
+    with check_out(git, resolve_head(git, "HEAD")) as checkout:
+        config = read_config(checkout.source, checkout.commit[:7]) or Config()
+        cases = []
+        for row in load_suite(config.suite, checkout.source):
+            progress.step(f"Preparing {row.name}")
+            cases.append(build_case(row))
+        progress.step("Building")
+        try:
+            build(checkout, config.build, config.build_timeout, config.pass_env)
+        except SideFailed as failed:
+            raise RunError(f"the build failed: {failed.failure.message}: {failed.failure.log}") from failed
+    return cases
 
 
 def _check_out(request: Request, stack: contextlib.ExitStack) -> tuple[dict[Role, _Source], _Source]:
@@ -85,9 +104,14 @@ def _check_out(request: Request, stack: contextlib.ExitStack) -> tuple[dict[Role
     return {"base": base, "head": head}, head if head_config and not base_config else base
 
 
-def _rows(request: Request, exam: _Source) -> list[Row]:
-    suite = load_suite(request.suite or exam.config.suite, request.suite_root or exam.checkout.source)
-    rows = select_rows(suite, request.models)
+def _rows(request: Request, exam: _Source, head: _Source) -> list[Row]:
+    name = request.suite or exam.config.suite
+    suite, own = load_suite(name, request.suite_root or exam.checkout.source), []
+    if request.own_rows:
+        head_suite = load_suite(head.config.suite if name == exam.config.suite else name, head.checkout.source)
+        own = own_rows(suite, head_suite, head.checkout.source)
+    chosen = {row.name for row in select_rows([*suite, *own], request.models)}
+    rows = [row for row in suite if row.name in chosen] + [marked(row) for row in own if row.name in chosen]
     if len(rows) > MAX_ROWS:
         raise InputError(f"the suite has {len(rows)} rows, and the limit is {MAX_ROWS}")
     return [row.model_copy(update={"threads": request.threads or row.threads}) for row in rows]
@@ -126,11 +150,14 @@ def _side(source: _Source, overrides: dict[str, JsonValue]) -> Side:
 
 
 def _build(
-    plan: Plan, sources: Mapping[Role, _Source], exam: Config, progress: Progress
+    plan: Plan, sources: Mapping[Role, _Source], exam: Config, progress: Progress, *, alone: bool
 ) -> tuple[dict[Role, Build], dict[Role, Failure]]:
     builds: dict[Role, Build] = {}
     failures: dict[Role, Failure] = {}
     for role in ROLES:
+        if alone and role == "base":
+            failures[role] = Failure(stage="build", message="it has no perfbot config")
+            continue
         if not (source := sources.get(role)):
             builds[role] = own_build(plan.side(role).backend, exam.pass_env)
             continue

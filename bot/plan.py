@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 MAX_ROWS = 2000
 MAX_NAME = 200
+OWN_SUFFIX = " (PR)"  # of a row that the head adds or edits; no name in a suite can end like this
 
 Role = Literal["base", "head"]
 ROLES: tuple[Role, Role] = ("base", "head")

@@ -33,6 +33,8 @@ class Request:
     shards: int = 1
     base_options: dict[str, JsonValue] = field(default_factory=dict)
     head_options: dict[str, JsonValue] = field(default_factory=dict)
+    own_rows: bool = False  # also run the rows that the head adds to the suite, or edits
+    head_alone: bool = False  # the base is not built, as it knows nothing of perfbot
 
 
 class Progress(Protocol):

@@ -7,7 +7,6 @@ from dataclasses import replace
 from bot.report.markdown import render_markdown
 from bot.report.page import Note, Page, Table
 
-_LAST_NOTES = 5
 _SHORTENED = Note(["This report is too long to show in full. `perfbot report` on the run's samples prints all of it."])
 
 
@@ -18,9 +17,9 @@ def fit(page: Page, limit: int) -> str:
     page = replace(page, notes=[*page.notes, _SHORTENED])
     cuts = (
         (_cut_folds, 0, max((len(fold.table.rows) for fold in page.folds), default=0)),
-        (_cut_notes, _LAST_NOTES, len(page.notes)),
+        (_cut_notes, 1, len(page.notes)),
         (_cut_table, 1, len(page.table.rows)),
-        (_cut_notes, 0, _LAST_NOTES),
+        (_cut_notes, 0, 0),
     )
     for cut, fewest, most in cuts:
         page, fits = _keep_most(page, cut, range(max(most, fewest), fewest - 1, -1), limit)

@@ -1,12 +1,12 @@
 """How a run ended, and the wording of the endings that have no report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.github.findings import Finding
 from bot.judge.results import Verdict
 from bot.processes.environment import scrub
-from bot.report.page import Line, Page, Quoted, Table, Tone
+from bot.report.page import Line, Note, Page, Quoted, Table, Tone
 
 _AGAIN = "`/benchmark` runs it again."
 _MAX_CAUSE = 1000
@@ -18,6 +18,11 @@ class Outcome:
     page: Page
     findings: Sequence[Finding] = ()
     is_news: bool = True  # an ending that a person brought about needs no notification
+
+    def with_errors(self, errors: Sequence[str]) -> "Outcome":
+        """Why some shards have no samples."""
+        notes = [Note(["A shard failed: ", quoted_cause(error)]) for error in dict.fromkeys(errors)]
+        return replace(self, page=replace(self.page, notes=[*notes, *self.page.notes]))
 
 
 def _outcome(verdict: Verdict, tone: Tone, headline: str, summary: Line, *, is_news: bool = True) -> Outcome:

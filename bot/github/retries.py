@@ -7,6 +7,7 @@ from typing import TypeVar
 import requests
 from github import GithubException
 
+from bot.builds.git import GitError
 from bot.errors import RunError
 
 ATTEMPTS = 8
@@ -37,6 +38,8 @@ def retrying(what: str, call: Callable[[], Result]) -> Result:
                 pause = _rate_limit_pause(error, error.headers or {})
         except requests.RequestException as error:
             status, cause = None, type(error).__name__  # its text may hold a signed URL
+        except GitError as error:
+            status, cause = None, str(error)
         if pause is None or attempt == ATTEMPTS:
             raise GitHubError(f"GitHub failed to {what}: {cause}", status)
         time.sleep(min(pause, _LONGEST_PAUSE))

@@ -13,7 +13,7 @@ from bot.github.thread import Thread
 from bot.judge.results import Verdict
 from bot.plan import Record
 from bot.report.markdown import render_line
-from bot.report.page import Quoted, listing
+from bot.report.page import Line, Quoted, listing
 
 REPORT = "report"
 ACCEPTED = "accepted-"
@@ -64,7 +64,9 @@ def rule(standing: Standing, fail_on: Collection[Verdict], given: list[Acceptanc
 
 
 def acceptance_banner(ruling: Ruling) -> str:
-    reasons = ([Quoted(each.who), " (", Quoted(each.why[:_REASON_IN_BANNER]), ")"] for each in ruling.accepted[::-1])
+    reasons: list[Line] = [
+        [Quoted(each.who), " (", Quoted(each.why[:_REASON_IN_BANNER]), ")"] for each in ruling.accepted[::-1]
+    ]
     return render_line(["✅ **The status passes:** accepted by ", *listing(reasons, 3), "."]) if ruling.accepted else ""
 
 

@@ -20,16 +20,16 @@ def render_markdown(page: Page) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"line": _line, "cell": _cell, "fenced": _fenced}
+    environment.filters |= {"line": render_line, "cell": _cell, "fenced": _fenced}
     return environment.get_template("report.md.j2").render(page=page, marks=MARKS)
 
 
-def _line(line: Line) -> str:
+def render_line(line: Line) -> str:
     return "".join(map(_span, line))
 
 
 def _cell(line: Line) -> str:
-    return _line(line).replace("|", "\\|")
+    return render_line(line).replace("|", "\\|")
 
 
 def _span(span: Span) -> str:

@@ -9,7 +9,7 @@ from bot.arguments import format_option
 from bot.judge.accuracy import is_unsteady
 from bot.judge.costs import Cost, Costs
 from bot.judge.results import Report, RowResult
-from bot.plan import ROLES, Plan
+from bot.plan import OWN_SUFFIX, ROLES, Plan
 from bot.report import figures
 from bot.report.page import Line, Note, Quoted, Span, listing, name
 from bot.samples import UNCOMPARABLE, Failure
@@ -58,7 +58,8 @@ def reproduce_command(plan: Plan, rows: list[str]) -> str:
         "compare",
         *(side.commit[:12] for side in (plan.base, plan.head) if side.commit and not side.edited),
     ]
-    words += ["--suite", plan.suite, "--models", ",".join(rows), "--resolution", figures.resolution(plan.resolution)]
+    models = ",".join(dict.fromkeys(row.removesuffix(OWN_SUFFIX) for row in rows))
+    words += ["--suite", plan.suite, "--models", models, "--resolution", figures.resolution(plan.resolution)]
     for role in ROLES:
         for key, value in plan.side(role).overrides.items():
             words += [f"--{role}-option", format_option(key, value)]

@@ -1,0 +1,82 @@
+"""`perfbot github`: one command for each step of the workflows."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="The steps of the workflows that `perfbot init` writes.", no_args_is_help=True)
+
+RepositoryOption = Annotated[Path, typer.Option(help="Where the job's commits are kept.")]
+
+
+@app.command()
+def plan() -> None:
+    """Turn the event into a job, or answer a command that needs none."""
+    from bot.github.actions import steps
+
+    steps.plan()
+
+
+@app.command()
+def fetch(repository: RepositoryOption) -> None:
+    """Fetch the job's two commits."""
+    from bot.github import running
+    from bot.github.actions import context
+
+    running.fetch(context.given_job(), context.repository_url(), context.setting("GITHUB_TOKEN"), repository)
+
+
+@app.command()
+def measure(
+    repository: RepositoryOption,
+    shard: Annotated[int, typer.Option(min=1, help="Which of the job's shards.")],
+    out: Annotated[Path, typer.Option(help="The folder for the samples.")],
+) -> None:
+    """Build and race one shard. This runs the pull request's code, so give it no token."""
+    from bot import pipeline
+    from bot.github.actions import context
+    from bot.github.actions.artifacts import ERROR_FILE, SAMPLES_FILE
+    from bot.github.concluding import outcome_of
+    from bot.github.running import request_for
+    from bot.own_rows import judge_with_own_rows
+    from bot.processes.environment import scrub
+    from bot.progress import console_progress
+    from bot.samples import write_samples
+
+    job = context.given_job()
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with console_progress() as progress:
+            samples = pipeline.measure(request_for(job, shard, repository), progress)
+    except Exception as error:
+        (out / ERROR_FILE).write_text(scrub(str(error) or type(error).__name__), encoding="utf-8", errors="replace")
+        raise
+    write_samples(samples, out / SAMPLES_FILE)
+    # The pull request that adds the workflows gets only this, as the one that reports isn't on the default branch yet.
+    context.summarise(outcome_of(job, judge_with_own_rows([samples], one_shard=True)).page)
+
+
+@app.command()
+def report() -> None:
+    """Mark a run as started, or judge its samples and post the comment and the status."""
+    from bot.github.actions import steps
+
+    if os.environ.get("GITHUB_EVENT_NAME") == "issue_comment":
+        steps.report_command()
+    else:
+        steps.report_workflow_run()
+
+
+@app.command()
+def warm() -> None:
+    """Fill the caches with this commit's models, reference outputs and build."""
+    from bench_suite.cache import content_key
+    from bot import pipeline
+    from bot.github.actions import context
+    from bot.progress import console_progress
+
+    with console_progress() as progress:
+        cases = pipeline.warm(Path.cwd(), progress)
+    context.set_outputs(models_key=content_key(sorted(case.digest for case in cases)))

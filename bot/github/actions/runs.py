@@ -1,0 +1,71 @@
+"""Workflow runs: which pull request one measured, and cancelling one."""
+
+import re
+from datetime import datetime
+
+from pydantic import BaseModel, ValidationError
+
+from bot.errors import InputError
+from bot.github.client import Client
+from bot.github.events import QUEUE_BRANCH, Changed, Queued, queued
+from bot.github.jobs import Run, Sha
+from bot.github.retries import GitHubError, retrying
+
+_MEASURING_WORKFLOW = ".github/workflows/perfbot.yml"
+# The workflow's run-name. GitHub itself doesn't say which pull request a fork's run is for.
+_PULL_TITLE = re.compile(r"Benchmark of pull request (\d{1,9})")
+_QUEUE_TITLE = re.compile(r"Benchmark of the merge queue on ([0-9a-f]{40,64})")
+
+
+class _Repository(BaseModel):
+    id: int
+
+
+class WorkflowRun(BaseModel):
+    id: int
+    run_attempt: int
+    run_started_at: datetime
+    path: str
+    event: str
+    display_title: str
+    head_sha: Sha
+    head_branch: str | None
+    head_repository: _Repository | None
+    conclusion: str | None  # None until it ends
+
+
+class _Payload(BaseModel):
+    workflow_run: WorkflowRun
+
+
+def read_workflow_run(payload: bytes) -> WorkflowRun:
+    try:
+        return _Payload.model_validate_json(payload).workflow_run
+    except ValidationError as error:
+        raise InputError("the event is not a workflow_run") from error
+
+
+def event_behind(github: Client, run: WorkflowRun) -> Changed | Queued | None:
+    """A pull request can choose its run's title, so the title is believed only if it names that same pull request."""
+    if run.path.partition("@")[0] != _MEASURING_WORKFLOW or run.conclusion == "action_required":
+        return None
+    if run.event == "merge_group" and (title := _QUEUE_TITLE.fullmatch(run.display_title)):
+        branch = re.match(QUEUE_BRANCH, run.head_branch or "")
+        return queued(branch[0], run.head_sha, title[1]) if branch else None
+    if run.event == "pull_request" and (title := _PULL_TITLE.fullmatch(run.display_title)):
+        pull = github.pull(int(title[1]))
+        source = (run.head_repository.id if run.head_repository else None, run.head_branch)
+        fork_is_deleted = pull.repository_id is None and not pull.is_open and pull.sha == run.head_sha
+        if source == (pull.repository_id, pull.branch) or fork_is_deleted:
+            return Changed(pull.number, run.head_sha)
+    return None
+
+
+def cancel(github: Client, run: Run) -> None:
+    requester, url = github.repository.requester, f"{github.repository.url}/actions/runs/{run.id}/cancel"
+    try:
+        # WorkflowRun.cancel() gives False for every error, so a 502 would look like a run that has ended.
+        retrying("cancel a run", lambda: requester.requestJsonAndCheck("POST", url))
+    except GitHubError as error:
+        if error.status not in (404, 409):
+            raise

@@ -1,0 +1,104 @@
+"""The workflows' steps that talk to GitHub. None of them runs PR code."""
+
+import json
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
+
+from bench_suite.errors import SuiteError
+from bot.config import Config
+from bot.errors import InputError, RunError
+from bot.github import outcomes
+from bot.github.actions import artifacts, context, runs
+from bot.github.client import Client
+from bot.github.concluding import cancellation, conclude, job_behind
+from bot.github.events import Changed, Commented, Queued, read_event
+from bot.github.exams import config_at
+from bot.github.jobs import Job, Run, Ticket
+from bot.github.obeying import obey
+from bot.github.outcomes import Outcome
+from bot.github.planning import plan_event, ticket_for
+from bot.github.publishing import CommentFailed, announce, publish, with_footer
+
+
+def plan() -> None:
+    github, name = context.connect(), context.setting("GITHUB_EVENT_NAME")
+    if name == "push":
+        context.set_outputs(runner=(config_at(github, context.setting("GITHUB_SHA")) or Config()).runner)
+        return
+    event = read_event(name, context.payload())
+    if isinstance(event, Commented):
+        cancel = partial(runs.cancel, github)
+        if job := obey(github, event, context.this_run(event.created.timestamp()), cancel):
+            _hand_on(job)  # first, so that whatever happens next, the report job settles the status
+            announce(github, job.ticket, cancel, asked=True)
+    elif event:  # its token may be read-only, so the report workflow speaks for this run
+        planned = plan_event(github, event, context.this_run(time.time()))
+        if isinstance(planned, Job):
+            _hand_on(planned)
+        else:
+            context.summarise(planned.page)
+
+
+def report_command() -> None:
+    github, job = context.connect(), context.given_job()
+    conclusion = context.setting("PERFBOT_CONCLUSION")
+    _settle(github, job.ticket, partial(_outcome, github, job, job.ticket, conclusion))
+
+
+def report_workflow_run() -> None:
+    github, measured = context.connect(), runs.read_workflow_run(context.payload())
+    if not (event := runs.event_behind(github, measured)):
+        context.set_outputs(settled="true")
+        return
+    run = context.workflow_run(measured.id, measured.run_attempt, measured.run_started_at.timestamp())
+    ticket = ticket_for(event, run)
+    if measured.conclusion:
+        _settle(github, ticket, partial(_outcome, github, event, ticket, measured.conclusion))
+    else:
+        announce(github, ticket, partial(runs.cancel, github))
+
+
+def _hand_on(job: Job) -> None:
+    context.set_outputs(
+        job=job.model_dump_json(ensure_ascii=True),
+        shards=json.dumps([*range(1, job.shards + 1)]),
+        runner=job.runner,
+        status_sha="" if job.ticket.aside else job.ticket.sha,
+    )
+
+
+def _outcome(github: Client, asked: Job | Changed | Queued, ticket: Ticket, conclusion: str) -> Outcome:
+    if conclusion == "cancelled":
+        return cancellation(github, ticket)
+    uploads = artifacts.download(github, ticket.run.id)
+    if uploads.shards:
+        job = asked if isinstance(asked, Job) else job_behind(github, asked, ticket.run, uploads.shards[0].plan)
+        return conclude(github, job, uploads.shards).with_errors(uploads.errors)
+    if uploads.errors:
+        return outcomes.failure(uploads.errors[0])
+    return _without_samples(github, asked, ticket.run) or outcomes.failure(f"it ended as {conclusion}, with no samples")
+
+
+def _without_samples(github: Client, asked: Job | Changed | Queued, run: Run) -> Outcome | None:
+    """The run's own word that there was nothing to measure is not taken: it is planned again."""
+    planned = asked if isinstance(asked, Job) else plan_event(github, asked, run)
+    return None if isinstance(planned, Job) else planned
+
+
+def _settle(github: Client, ticket: Ticket, find_outcome: Callable[[], Outcome]) -> None:
+    try:
+        outcome = find_outcome()
+    except (InputError, SuiteError, RunError) as error:
+        outcome = outcomes.failure(str(error))
+    except Exception as error:
+        traceback.print_exc()
+        outcome = outcomes.failure(f"a fault in the bot: {type(error).__name__}")
+    context.summarise(with_footer(outcome.page, ticket))
+    try:
+        publish(github, ticket, outcome)
+    except CommentFailed:
+        context.set_outputs(settled="true")
+        raise
+    context.set_outputs(settled="true")

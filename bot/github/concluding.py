@@ -1,0 +1,94 @@
+"""From a run's samples to its outcome. PR code had the chance to write them, so they are checked against GitHub."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bench_suite.accuracy import tolerance
+from bot.errors import InputError
+from bot.github import outcomes
+from bot.github.client import Client
+from bot.github.commands import Benchmark
+from bot.github.events import Changed, Queued
+from bot.github.exams import config_at, rows_at
+from bot.github.findings import findings_of
+from bot.github.jobs import Job, Run, Ticket
+from bot.github.outcomes import Outcome
+from bot.github.planning import base_of_merge, plan_sides, ticket_for
+from bot.judge.results import Report, SideResult
+from bot.own_rows import judge_with_own_rows
+from bot.plan import OWN_SUFFIX, Plan
+from bot.report.comparison import comparison_page
+from bot.report.page import Note, Page, Quoted
+from bot.samples import Samples
+
+
+def job_behind(github: Client, event: Changed | Queued, run: Run, plan: Plan) -> Job:
+    """For samples that come without a trusted job. Only the choice of merge commit is taken from them."""
+    pull, head = github.pull(event.pull), plan.head.commit or ""
+    if isinstance(event, Queued):
+        base = event.base if head == event.sha and github.is_ancestor(event.base, head) else None
+    else:
+        base = base_of_merge(github, pull, head, event.sha) if head else None
+    if not base:
+        raise InputError(f"the samples are not of {event.sha[:7]} merged into {pull.base_branch}")
+    job = plan_sides(github, ticket_for(event, run), base, head, Benchmark())
+    if job.alone and config_at(github, f"refs/heads/{pull.base_branch}"):
+        raise InputError(f"the samples are from before {pull.base_branch} had perfbot")
+    return job
+
+
+def conclude(github: Client, job: Job, shards: Sequence[Samples]) -> Outcome:
+    _check_plan(github, job, shards[0].plan)  # the judge holds the other shards to the first
+    return outcome_of(job, judge_with_own_rows(shards))
+
+
+def outcome_of(job: Job, report: Report) -> Outcome:
+    if job.alone:
+        return _first_outcome(job, report)
+    return Outcome(report.verdict, _page(job, report), findings_of(report))
+
+
+def cancellation(github: Client, ticket: Ticket) -> Outcome:
+    pull = github.pull(ticket.pull)
+    if not pull.is_open:
+        return outcomes.CLOSED
+    return outcomes.CANCELLED if ticket.queued or ticket.aside or pull.sha == ticket.sha else outcomes.SUPERSEDED
+
+
+def _check_plan(github: Client, job: Job, plan: Plan) -> None:
+    rows = rows_at(github, job.head if job.alone else job.base, job.suite, job.suite) if not job.ticket.aside else []
+    planned = {row.name: row.tolerance for row in plan.rows if not row.name.endswith(OWN_SUFFIX)}
+    agreements = {
+        "commits": (plan.base.commit, plan.head.commit, plan.head.edited) == (job.base, job.head, False),
+        "suite": plan.suite == job.suite,
+        "resolution": plan.resolution <= job.resolution and plan.goal == "verdict",
+        "options": (plan.base.overrides, plan.head.overrides) == (job.base_options, job.head_options),
+        "rows or tolerances": not rows or planned == {row.name: tolerance(row) for row in rows},
+    }
+    if differing := [what for what, agrees in agreements.items() if not agrees]:
+        raise InputError(f"the samples are not of the run that was asked for: they have other {', '.join(differing)}")
+
+
+def _page(job: Job, report: Report) -> Page:
+    page = comparison_page(report)
+    summary, notes = list(page.summary), list(page.notes)
+    if job.head != job.ticket.sha:
+        summary.append(f" The head is `{job.ticket.sha[:7]}` merged into that base.")
+        if notes and report.verdict != "ok":
+            notes.append(Note(["To get that merge: ", Quoted(f"git fetch origin {job.head}")]))
+    if any(row.name.endswith(OWN_SUFFIX) for row in report.rows):
+        summary.append(f" Rows marked{OWN_SUFFIX} are added or edited by this pull request.")
+    return replace(page, summary=summary, notes=notes)
+
+
+def _first_outcome(job: Job, report: Report) -> Outcome:
+    """It passes if the set-up works. What the compiler already gets wrong is not this pull request's doing."""
+    problems = [problem for problem in report.problems if problem.kind != "nothing-compared"]
+    rows = [row.model_copy(update={"base": SideResult()}) for row in report.rows]
+    if problems or not any(row.head.rate for row in rows):
+        failed = report.model_copy(update={"rows": rows, "problems": problems or report.problems})
+        page = _page(job, failed)
+        return Outcome("error", page if problems else replace(page, headline="No recommendation: no row ran"))
+    page = _page(job, report.model_copy(update={"rows": rows, "problems": [], "verdict": "ok"}))
+    summary = [f"The base has no perfbot config, so `{job.ticket.sha[:7]}` was measured alone."]
+    return Outcome("ok", replace(page, headline="OK to merge: this adds perfbot", summary=summary))
