@@ -1,0 +1,244 @@
+"""One repository on a GitHub that keeps state: a real git remote, and the REST routes that the bot may use."""
+
+import base64
+import itertools
+import re
+import subprocess
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+NAME = "acme/compiler"
+BOT = "github-actions[bot]"
+REPOSITORY_ID, FORK_ID = 1, 2
+PERMISSIONS = {"admin": "admin", "maintainer": "write", "triager": "read"}
+ROUTES = []
+
+
+class Refusal(Exception):
+    def __init__(self, status, message):
+        self.status, self.message = status, message
+
+
+@dataclass
+class Pull:
+    number: int
+    branch: str
+    base: str
+    sha: str
+    first_base_sha: str
+    author: str
+    fork: bool
+    draft: bool
+    state: str = "open"
+    merge: str | None = None
+    merged_from: tuple | None = None
+    asked_about: tuple | None = None
+
+
+@dataclass
+class Comment:
+    id: int
+    pull: int
+    author: str
+    body: str
+    created: str
+    updated: str
+    reactions: set = field(default_factory=set)
+
+
+def route(method, pattern, permission):
+    def register(function):
+        ROUTES.append((method, re.compile(pattern), permission, function))
+        return function
+
+    return register
+
+
+class FakeGitHub:
+    def __init__(self, remote, environment):
+        self.remote, self.environment = remote, environment
+        self.url = None  # set by the server
+        self.pulls, self.comments, self.statuses, self.runs, self.artifacts, self.tokens = {}, {}, [], {}, {}, {}
+        self.locked = False
+        self.ids, self._clock = itertools.count(100), itertools.count(1_800_000_000)
+
+    @property
+    def api(self):
+        return f"{self.url}/api/v3/repos/{NAME}"
+
+    def now(self):
+        return datetime.fromtimestamp(next(self._clock), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def git(self, *arguments, missing=(404, "Not Found"), text=True):
+        done = subprocess.run(["git", *arguments], cwd=self.remote, env=self.environment, capture_output=True)
+        if done.returncode:
+            raise Refusal(*missing)
+        return done.stdout.decode().strip() if text else done.stdout
+
+    def sha(self, revision, missing=(404, "Not Found")):
+        return self.git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}", missing=missing)
+
+    def merge(self, base, head):
+        try:
+            tree = self.git("merge-tree", "--write-tree", base, head)
+        except Refusal:
+            return None
+        return self.git("commit-tree", tree, "-p", base, "-p", head, "-m", "Merge")
+
+    def add_comment(self, pull, author, body):
+        comment = Comment(next(self.ids), pull, author, body, *[self.now()] * 2)
+        self.comments[comment.id] = comment
+        return comment
+
+    def pull_json(self, pull):
+        repository = {"id": FORK_ID if pull.fork else REPOSITORY_ID}
+        return {
+            "url": f"{self.api}/pulls/{pull.number}",
+            "number": pull.number,
+            "state": pull.state,
+            "draft": pull.draft,
+            "user": {"login": pull.author},
+            "head": {"sha": pull.sha, "ref": pull.branch, "repo": None if pull.fork == "deleted" else repository},
+            "base": {"sha": pull.first_base_sha, "ref": pull.base, "repo": {"id": REPOSITORY_ID}},
+        }
+
+    def comment_json(self, comment):
+        return {
+            "id": comment.id,
+            "url": f"{self.api}/issues/comments/{comment.id}",
+            "html_url": f"{self.url}/{NAME}/pull/{comment.pull}#issuecomment-{comment.id}",
+            "user": {"login": comment.author, "type": "Bot" if comment.author.endswith("[bot]") else "User"},
+            "body": comment.body,
+            "created_at": comment.created,
+            "updated_at": comment.updated,
+        }
+
+    @route("GET", r"pulls/(\d+)", "pull-requests: read")
+    def get_pull(self, number, **_):
+        """The merge goes stale until someone asks, and the first to ask is told that it isn't known."""
+        pull = _find(self.pulls, number)
+        parents = (self.sha(f"refs/heads/{pull.base}"), pull.sha)
+        if pull.asked_about == parents != pull.merged_from:
+            pull.merge, pull.merged_from = self.merge(*parents), parents
+            if pull.merge:
+                self.git("update-ref", f"refs/pull/{number}/merge", pull.merge)
+        pull.asked_about = parents
+        mergeable = bool(pull.merge) if pull.merged_from == parents and pull.state == "open" else None
+        return self.pull_json(pull) | {"mergeable": mergeable, "merge_commit_sha": pull.merge}
+
+    @route("GET", r"collaborators/([^/]+)/permission", None)
+    def get_permission(self, login, **_):
+        if login == "ghost":
+            raise Refusal(404, "Not Found")
+        return {"permission": PERMISSIONS.get(login, "read")}
+
+    @route("GET", r"commits/([0-9a-f]{40})/statuses", "statuses: read")
+    @route("GET", r"statuses/([0-9a-f]{40})", "statuses: read")
+    def list_statuses(self, sha, **_):
+        return [status for status in reversed(self.statuses) if status["sha"] == sha]
+
+    @route("POST", r"statuses/([0-9a-f]{40})", "statuses: write")
+    def create_status(self, sha, body, **_):
+        self.sha(sha, missing=(422, "No commit found for SHA"))
+        description = body.get("description", "")
+        if body["state"] not in ("pending", "success", "failure", "error") or len(description) > 140:
+            raise Refusal(422, "Validation Failed")
+        if any(ord(character) > 0xFFFF for character in description):
+            raise Refusal(422, "description doesn't accept 4-byte Unicode")
+        self.statuses.append({"sha": sha, **body})
+        return self.statuses[-1]
+
+    @route("GET", r"commits/(.+)", "contents: read")
+    def get_commit(self, revision, **_):
+        sha = self.sha(revision, missing=(422, "No commit found for SHA"))
+        return {"sha": sha, "url": f"{self.api}/commits/{sha}"}
+
+    @route("GET", r"git/commits/([0-9a-f]+)", "contents: read")
+    def get_git_commit(self, sha, **_):
+        return {"sha": sha, "parents": [{"sha": each} for each in self.git("rev-parse", f"{self.sha(sha)}^@").split()]}
+
+    @route("GET", r"compare/(.+)\.\.\.(.+)", "contents: read")
+    def compare(self, base, head, **_):
+        base, head = self.sha(base), self.sha(head)
+        fork = self.git("merge-base", base, head)
+        fields, files = iter(self.git("diff", "--name-status", "-M", "-z", fork, head).split("\0")[:-1]), []
+        for change in fields:
+            renamed = {"previous_filename": next(fields)} if change.startswith("R") else {}
+            files.append(renamed | {"filename": next(fields)})
+        status = "identical" if base == head else "ahead" if fork == base else "behind" if fork == head else "diverged"
+        return {"status": status, "files": files[:300]}
+
+    @route("GET", r"contents/(.+)", "contents: read")
+    def get_contents(self, path, query, **_):
+        data = self.git("cat-file", "blob", f"{self.sha(query['ref'])}:{path}", text=False)
+        content = {"encoding": "base64", "content": base64.b64encode(data).decode()}
+        return {"type": "file", "path": path} | (content if len(data) <= 2**20 else {"encoding": "none", "content": ""})
+
+    @route("GET", r"issues/(\d+)/comments", "pull-requests: read")
+    def list_comments(self, number, **_):
+        return [self.comment_json(comment) for comment in self.comments.values() if comment.pull == int(number)]
+
+    @route("POST", r"issues/(\d+)/comments", "pull-requests: write")
+    def create_comment(self, number, body, **_):
+        if self.locked:
+            raise Refusal(403, "Unable to create comment because issue is locked.")
+        return self.comment_json(self.add_comment(_find(self.pulls, number).number, BOT, _checked(body["body"])))
+
+    @route("PATCH", r"issues/comments/(\d+)", "pull-requests: write")
+    def edit_comment(self, comment_id, body, **_):
+        comment = _find(self.comments, comment_id)  # as on GitHub, write access can edit anyone's
+        comment.body, comment.updated = _checked(body["body"]), self.now()
+        return self.comment_json(comment)
+
+    @route("DELETE", r"issues/comments/(\d+)", "pull-requests: write")
+    def delete_comment(self, comment_id, **_):
+        del self.comments[_find(self.comments, comment_id).id]
+
+    @route("POST", r"issues/comments/(\d+)/reactions", "pull-requests: write")
+    def react(self, comment_id, body, **_):
+        _find(self.comments, comment_id).reactions.add(body["content"])
+        return {"id": 1, **body}
+
+    @route("GET", r"actions/runs/(\d+)", "actions: read")
+    def get_run(self, run_id, **_):
+        url = f"{self.api}/actions/runs/{_find(self.runs, run_id).id}"
+        return {"id": int(run_id), "url": url, "artifacts_url": f"{url}/artifacts"}
+
+    @route("POST", r"actions/runs/(\d+)/cancel", "actions: write")
+    def cancel_run(self, run_id, **_):
+        run = _find(self.runs, run_id)
+        if run.conclusion:
+            raise Refusal(409, "Cannot cancel a workflow run that is completed.")
+        run.cancelled = True
+        return {}
+
+    @route("GET", r"actions/runs/(\d+)/artifacts", "actions: read")
+    def list_artifacts(self, run_id, **_):
+        return "artifacts", [
+            {
+                "id": key,
+                "name": name,
+                "size_in_bytes": len(data),
+                "archive_download_url": f"{self.api}/actions/artifacts/{key}/zip",
+            }
+            for key, (run, name, data) in self.artifacts.items()
+            if run == int(run_id)
+        ]
+
+    @route("GET", r"actions/artifacts/(\d+)/zip", "actions: read")
+    def download_artifact(self, artifact_id, **_):
+        _find(self.artifacts, artifact_id)
+        raise Refusal(302, f"{self.url}/blobs/{artifact_id}")
+
+
+def _find(table, key):
+    if int(key) not in table:
+        raise Refusal(404, "Not Found")
+    return table[int(key)]
+
+
+def _checked(body):
+    """The limit that GitHub states, which is lower than the one that it enforces."""
+    if not body.strip() or len(body.encode()) > 65_536:
+        raise Refusal(422, "Body is too long (maximum is 65536 characters)")
+    return body

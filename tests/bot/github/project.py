@@ -1,0 +1,147 @@
+"""A toy compiler on the fake GitHub, and what people do to it."""
+
+import contextlib
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+from uv import find_uv_bin
+
+from bot.github.actions.install import WORKFLOWS, render
+from tests.bot.github.fake_actions import Actions
+from tests.bot.github.fake_github import BOT, FakeGitHub, Pull
+from tests.bot.github.fake_runner import Machine
+from tests.bot.github.fake_server import CLIENT_TIMEOUT, FakeServer
+
+BACKEND = (Path(__file__).parent.parent / "toy_backend.py").read_text()
+PIN = f"git+https://example.invalid/perfbot@{'0' * 40}"
+HARMLESS = {"notes.txt": "harmless\n"}
+ANOTHER = {"more.txt": "also harmless\n"}
+BROKEN_BUILD = {"build.sh": "echo 'error: | `x` </details> @octocat' && exit 1\n"}
+# Equal edits then give equal commits, which are measured only once.
+_FIXED_DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-01T00:00:00Z")
+
+
+def slowed(times):
+    return {"backend.py": BACKEND + f"\nCALL_SECONDS *= {times}\n"}
+
+
+class Project:
+    def __init__(self, repository, measurements):
+        folder = repository.root.parent
+        self.clone = repository
+        self.github = FakeGitHub(folder / "remote.git", repository.environment)
+        self.server = FakeServer(self.github)
+        repository.git("init", "--quiet", "--bare", "--initial-branch=main", self.github.remote)
+        repository.git("push", "--quiet", self.github.remote, "main")
+        path = f"{Path(find_uv_bin()).parent}:{repository.environment['PATH']}"
+        self.machine = Machine(folder / "runner", repository.environment | {"PATH": path}, measurements)
+        self.actions = Actions(self.github, self.machine, (repository.root / ".github/workflows").glob("perfbot*"))
+
+    def commit(self, onto, files=(), **settings):
+        """`files` maps a path to its content, or to None to delete it."""
+        self.clone.git("checkout", "--quiet", "--detach", onto)
+        for name in [name for name in files if files[name] is None]:
+            (self.clone.root / name).unlink()
+        if settings:
+            self.clone.configure(**settings)
+        return self.clone.commit({name: files[name] for name in files if files[name] is not None})
+
+    def push_to(self, branch, files=(), **settings):
+        sha = self.commit(self.github.sha("main"), files, **settings)
+        self.clone.git("push", "--quiet", "--force", self.github.remote, f"{sha}:refs/heads/{branch}")
+        return sha
+
+    def open(self, files, *, fork=False, draft=False, branch="feature", base="main", **settings):
+        tip, number = self.github.sha(base), len(self.github.pulls) + 1
+        pull = self.github.pulls[number] = Pull(number, branch, base, tip, tip, "author", fork, draft)
+        self.push(pull, files, action="opened", **settings)
+        return pull
+
+    def push(self, pull, files, action="synchronize", **settings):
+        pull.sha = self.commit(pull.sha, files, **settings)
+        self.clone.git("push", "--quiet", self.github.remote, f"{pull.sha}:refs/pull/{pull.number}/head")
+        return self.change(pull, action)
+
+    def change(self, pull, action, changes=None, **fields):
+        vars(pull).update(fields)
+        payload = {"action": action, "pull_request": self.github.pull_json(pull), "changes": changes or {}}
+        self.run = self.actions.trigger(
+            "pull_request", payload, sha=pull.sha, branch=pull.branch, from_fork=bool(pull.fork)
+        )
+        return self.run
+
+    def say(self, pull, body, author="maintainer"):
+        self.said = self.github.add_comment(pull.number, author, body)
+        issue = {"number": pull.number, "pull_request": {"url": f"{self.github.api}/pulls/{pull.number}"}}
+        payload = {"action": "created", "issue": issue, "comment": self.github.comment_json(self.said)}
+        return self.actions.trigger("issue_comment", payload)
+
+    def ask(self, pull, body, author="maintainer"):
+        """Say it, let everything finish, and give the bot's new comments."""
+        self.say(pull, body, author)
+        self.actions.finish()
+        return [comment.body for comment in self.comments(pull) if comment.id > self.said.id]
+
+    def enqueue(self, pull):
+        base = self.github.sha("main")
+        sha, branch = self.github.merge(base, pull.sha), f"gh-readonly-queue/main/pr-{pull.number}-{base}"
+        self.github.git("update-ref", f"refs/heads/{branch}", sha)
+        group = {"head_sha": sha, "base_sha": base, "head_ref": f"refs/heads/{branch}", "base_ref": "refs/heads/main"}
+        payload = {"action": "checks_requested", "merge_group": group}
+        return self.actions.trigger("merge_group", payload, sha=sha, branch=branch)
+
+    def comments(self, pull, key=""):
+        mine = (each for each in self.github.comments.values() if (each.pull, each.author) == (pull.number, BOT))
+        return [comment for comment in mine if comment.body.startswith(f"<!-- perfbot:1 {key}")]
+
+    def report(self, pull):
+        [comment] = self.comments(pull, "report ")
+        return comment.body.partition("\n")[2].strip()
+
+    def states(self, sha):
+        return [each["state"] for each in self.github.statuses if (each["sha"], each["context"]) == (sha, "perfbot")]
+
+    def state(self, sha):
+        return (self.states(sha) or [None])[-1]
+
+    def leftovers(self):
+        """What must never be there once every run has ended."""
+        comments = [comment for comment in self.github.comments.values() if comment.author == BOT]
+        keys = Counter((comment.pull, comment.body.split()[2]) for comment in comments)
+        return [
+            *(f"duplicate comment {key}" for key, count in keys.items() if count > 1),
+            *(
+                f"still measuring: {each.body.split()[2]}"
+                for each in comments
+                if re.search("^(> )?⏳", each.body, re.M)
+            ),
+            *(f"pending: {each['sha']}" for each in self.github.statuses if self.state(each["sha"]) == "pending"),
+            *self.server.violations,
+        ]
+
+
+@contextlib.contextmanager
+def toy_project(repository, model, measurements, prepare=None):
+    """`prepare` adds the workflows, and whatever else the first commit needs."""
+    repository.environment |= _FIXED_DATES
+    repository.configure(backend="backend", build="sh build.sh", resolution="40%", ignore_paths=["**/*.md", "docs/"])
+    repository.write_suite({"toy": {"source": model}})
+    repository.write({"backend.py": BACKEND, "build.sh": "true\n"})
+    (prepare or _write_workflows)(repository)
+    repository.commit()
+    project = Project(repository, measurements)
+    with (
+        mock.patch("bot.github.client.TIMEOUT", CLIENT_TIMEOUT),
+        mock.patch("bot.github.retries.FIRST_PAUSE", 0.001),
+        mock.patch("bot.github.planning.MERGE_POLL_SECONDS", 0),
+        contextlib.closing(project.server),
+    ):
+        yield project
+    shutil.rmtree(project.machine.folder, ignore_errors=True)
+
+
+def _write_workflows(repository):
+    repository.write({f".github/workflows/{name}": render(name, PIN, "main") for name in WORKFLOWS})

@@ -1,0 +1,127 @@
+"""Commands as people type them, and events as GitHub sends them."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bot.errors import InputError
+from bot.github.actions.runs import read_workflow_run
+from bot.github.commands import Accept, Benchmark, Help, Stop, find_commands, parse_command
+from bot.github.events import Changed, Commented, Queued, read_event
+
+quick = settings(max_examples=100, derandomize=True, deadline=None)
+
+
+def command(body):
+    lines = find_commands(body)
+    return parse_command(lines) if lines else None
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("/benchmark", Benchmark()),
+        ("\ufeff/BENCHMARK\u00a0Help", Help()),
+        ("Enough.\r\n/benchmark\tcancel\r\n--\r\nSent from my phone", Stop()),
+        ("> quoted\n\n```\ncode\n```\n/benchmark", Benchmark()),
+        ("/benchmark Accept:  it's *worth* `it`, @a <b>", Accept("it's *worth* `it`, @a <b>")),
+        ("/benchmark *net*, `bert`  res[0-9]*", Benchmark(("*net*", "bert", "res[0-9]*"))),
+        ("/benchmark Suite = a/B.toml BASE=Old resolution=1 %", Benchmark((), "a/B.toml", "Old", 0.01)),
+        (f"/benchmark head={'A' * 40}", Benchmark(sha="a" * 40)),
+        (
+            '/benchmark HEAD.disable=[a, b] base.target=avx2 head.note="x y"',
+            Benchmark(base_options={"target": "avx2"}, head_options={"disable": ["a", "b"], "note": "x y"}),
+        ),
+    ],
+)
+def test_commands(body, expected):
+    assert command(body) == expected
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Try /benchmark",
+        "/benchmarks",
+        "/benchmark/run.py is slow",
+        "> /benchmark",
+        "> > They said\r\n/benchmark",
+        "```\n/benchmark\n```",
+        "````md\n```\n/benchmark\n```\n````",
+        "~~~\n/benchmark",
+        "- item\n  ```\n  /benchmark\n  ```",
+        "    /benchmark",
+        "`/benchmark`",
+        "a `span\n/benchmark\nof code`",
+        "<!--\n/benchmark\n-->",
+        "<pre>\n/benchmark\n</pre>",
+    ],
+)
+def test_what_is_no_command(body):
+    assert command(body) is None
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("accept", "needs a reason"),
+        ("cancel resnet50", "takes nothing"),
+        ("suite=", "exactly one value"),
+        ("suite=a suite=b", "exactly one value"),
+        ("target=avx2", "valid: suite, base, resolution, head, base.OPTION, head.OPTION"),
+        ("head.threads=2", "set by each row"),
+        ("a\n/benchmark b", "only one command"),
+        ("x" * 1001, "at most 1000"),
+    ],
+)
+def test_mistakes(words, message):
+    with pytest.raises(InputError, match=message):
+        command(f"/benchmark {words}")
+
+
+@quick
+@given(st.lists(st.sampled_from([*'=,.[]{}"` %\n', "head", "base", "suite", "resolution", "3", "é", "accept"])))
+def test_anything_is_a_command_or_a_clear_mistake(parts):
+    with contextlib.suppress(InputError):
+        assert isinstance(command("/benchmark " + "".join(parts)), Benchmark | Accept | None)
+
+
+@quick
+@given(st.text("ab =,\t", max_size=30), st.sampled_from(["\n", "\r\n"]), st.sampled_from([str.upper, str.title]))
+def test_prose_line_ends_and_case_change_nothing(prose, end, case):
+    body = f"x{prose}{end}{case('/benchmark resolution=2%')}{end}x{prose}"
+
+    assert command(body) == Benchmark(resolution=0.02)
+
+
+def test_a_payload_of_another_shape_is_refused():
+    with pytest.raises(InputError, match="not a pull_request payload: pull_request"):
+        read_event("pull_request", b'{"action": "opened"}')
+
+
+@pytest.mark.skipif("WEBHOOK_SAMPLES" not in os.environ, reason="needs octokit/webhooks' samples: see docs/github.md")
+def test_the_payloads_that_github_publishes():
+    def payload(name):
+        return json.loads(Path(os.environ["WEBHOOK_SAMPLES"], f"{name}.json").read_bytes())
+
+    def event(name, **issue):
+        loaded = payload(name)
+        loaded.get("issue", {}).update(issue)
+        return read_event(name.partition(".")[0], json.dumps(loaded).encode())
+
+    for action in ("opened", "opened.with-null-body", "synchronize", "reopened", "ready_for_review"):
+        assert event(f"pull_request.{action}") == Changed(2, "ec26c3e57ca3a959ca5aad62de7213c562f8c821")
+    for name in ("pull_request.closed", "pull_request.labeled", "pull_request.converted_to_draft", "ping"):
+        assert event(name) is None
+    assert event("merge_group.checks_requested") == Queued(
+        104, "2ffea6db159f6b6c47a24e778fb9ef40cf6b1c7d", "380387fbc80638b734a49e1be1c4dfec1c01b33c"
+    )
+    assert event("issue_comment.created") is None
+    assert event("issue_comment.edited", pull_request={}) is None
+    assert isinstance(event("issue_comment.created", pull_request={}), Commented)
+    assert read_workflow_run(json.dumps(payload("workflow_run.completed")).encode()).conclusion == "success"
