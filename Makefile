@@ -2,7 +2,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: compare peers test lint setup pins
+.PHONY: compare peers test lint lint-workflows setup pins
 
 compare: $(READY)
 	@$(BIN)/perfbot compare --suite quick $(ARGS)
@@ -18,6 +18,14 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Ours, and those that `perfbot init` writes into other repositories. Needs actionlint, which .ci/run installs.
+lint-workflows: $(READY)
+	rm -rf $(VENV)/sample && git init --quiet $(VENV)/sample
+	cd $(VENV)/sample && ../bin/perfbot init --source https://example.invalid/perfbot@$$(printf %040d 0)
+	actionlint
+	cd $(VENV)/sample && actionlint -config-file $(CURDIR)/.github/actionlint.yaml
+	$(BIN)/zizmor --quiet --offline --strict-collection .github/workflows $(VENV)/sample/.github/workflows/*
 
 setup: $(READY)
 

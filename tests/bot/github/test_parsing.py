@@ -104,24 +104,20 @@ def test_a_payload_of_another_shape_is_refused():
         read_event("pull_request", b'{"action": "opened"}')
 
 
-@pytest.mark.skipif("WEBHOOK_SAMPLES" not in os.environ, reason="needs octokit/webhooks' samples: see docs/github.md")
+@pytest.mark.skipif("WEBHOOK_SAMPLES" not in os.environ, reason="needs @octokit/webhooks-examples: see .ci/run")
 def test_the_payloads_that_github_publishes():
-    def payload(name):
-        return json.loads(Path(os.environ["WEBHOOK_SAMPLES"], f"{name}.json").read_bytes())
+    samples = {kind["name"]: kind["examples"] for kind in json.loads(Path(os.environ["WEBHOOK_SAMPLES"]).read_bytes())}
 
-    def event(name, **issue):
-        loaded = payload(name)
-        loaded.get("issue", {}).update(issue)
-        return read_event(name.partition(".")[0], json.dumps(loaded).encode())
+    def acted_on(name, payloads):
+        events = ((payload.get("action"), read_event(name, json.dumps(payload).encode())) for payload in payloads)
+        return {(name, action, type(event)) for action, event in events if event}
 
-    for action in ("opened", "opened.with-null-body", "synchronize", "reopened", "ready_for_review"):
-        assert event(f"pull_request.{action}") == Changed(2, "ec26c3e57ca3a959ca5aad62de7213c562f8c821")
-    for name in ("pull_request.closed", "pull_request.labeled", "pull_request.converted_to_draft", "ping"):
-        assert event(name) is None
-    assert event("merge_group.checks_requested") == Queued(
-        104, "2ffea6db159f6b6c47a24e778fb9ef40cf6b1c7d", "380387fbc80638b734a49e1be1c4dfec1c01b33c"
-    )
-    assert event("issue_comment.created") is None
-    assert event("issue_comment.edited", pull_request={}) is None
-    assert isinstance(event("issue_comment.created", pull_request={}), Commented)
-    assert read_workflow_run(json.dumps(payload("workflow_run.completed")).encode()).conclusion == "success"
+    assert set().union(*(acted_on(name, payloads) for name, payloads in samples.items())) == {
+        *(("pull_request", action, Changed) for action in ("opened", "synchronize", "reopened", "ready_for_review")),
+        ("merge_group", "checks_requested", Queued),
+    }
+    assert read_event("merge_group", json.dumps(samples["merge_group"][-1]).encode()).pull == 104
+    on_pulls = [payload | {"issue": payload["issue"] | {"pull_request": {}}} for payload in samples["issue_comment"]]
+    assert acted_on("issue_comment", on_pulls) == {("issue_comment", "created", Commented)}
+    current = [payload for payload in samples["workflow_run"] if "path" in payload["workflow_run"]]
+    assert "success" in {read_workflow_run(json.dumps(payload).encode()).conclusion for payload in current}
