@@ -116,14 +116,13 @@ def peers(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Race the working tree against ONNX Runtime and OpenVINO."""
-    from dataclasses import replace
     from importlib.util import find_spec
 
     from bot.judge.peers import judge_peers
-    from bot.pipeline import measure
+    from bot.pipeline import measure_peers
     from bot.progress import console_progress
     from bot.report.peers import PEER_TITLES
-    from bot.request import Peer, Request
+    from bot.request import Request
 
     request = Request(
         repository=Path.cwd(),
@@ -138,7 +137,7 @@ def peers(
     for peer in PEER_TITLES.keys() - installed:
         typer.echo(f"{PEER_TITLES[peer]} is left out: install perfbot's `peers` extra to race it.", err=True)
     with _verdict_on_error(output), console_progress() as progress:
-        races = [measure(replace(request, base=Peer(peer)), progress) for peer in installed]
+        races = measure_peers(request, installed, progress)
     raise typer.Exit(_show(judge_peers(races), output))
 
 

@@ -20,6 +20,7 @@ class Config(BaseModel):
 
     # Each side uses its own.
     backend: Name = "compiler.backend"
+    setup: str = ""
     build: str = "uv pip install ."
     options: Options = Field(default_factory=dict)
 

@@ -46,7 +46,7 @@ def judge_with_own_rows(shards: Sequence[Samples], *, one_shard: bool = False) -
     exam = judged([_set_aside(shard) for shard in shards])
     found = {finding for row in own.values() for finding in (row.speed, row.accuracy)}
     verdict = "error" if whole.problems else exam.verdict
-    if verdict != "error" and found & {"slower", "failed", "broken"}:
+    if verdict != "error" and any(row.is_regression for row in own.values()):
         verdict = "regression"
     elif verdict in ("ok", "improvement") and "inconclusive" in found:
         verdict = "inconclusive"

@@ -3,8 +3,8 @@
 import contextlib
 import math
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -13,7 +13,7 @@ from bench_suite.accuracy import tolerance
 from bench_suite.cases import Case, build_case
 from bench_suite.suites import Row, load_suite, select_rows
 from bot.builds.checkout import Checkout, check_out
-from bot.builds.environments import Build, build, own_build
+from bot.builds.environments import Build, Recipe, build, own_build
 from bot.builds.git import Git
 from bot.builds.revisions import resolve_base, resolve_head
 from bot.config import Config, read_config
@@ -21,11 +21,12 @@ from bot.errors import InputError, RunError
 from bot.judge.schedule import default_seconds
 from bot.measure.client import Limits
 from bot.measure.machine import describe_machine, usable_memory
-from bot.measure.race import Entry, race
+from bot.measure.race import Caches, Entry, Grid, race
 from bot.own_rows import marked, own_rows
 from bot.plan import MAX_ROWS, ROLES, Plan, PlannedRow, Role, Side
+from bot.processes.environment import allowed_environment
 from bot.processes.group import SideFailed
-from bot.request import Peer, Progress, Request
+from bot.request import Itself, Peer, Progress, Request
 from bot.samples import BuildRecord, Failure, RowSamples, Samples
 
 _MEMORY_SHARE = 0.45  # two workers are alive at once
@@ -39,7 +40,33 @@ class _Source:
 
 def measure(request: Request, progress: Progress) -> Samples:
     """Bad input raises InputError or SuiteError before anything is built. A side that fails is a result."""
-    start, machine = time.monotonic(), describe_machine()
+    start = time.monotonic()
+    with line_up(request, progress) as grid, Caches() as caches:
+        samples = race(grid, progress.measuring, caches)
+    return samples.model_copy(update={"seconds": time.monotonic() - start})
+
+
+def measure_peers(request: Request, peers: Sequence[str], progress: Progress) -> list[Samples]:
+    """One race against each peer. The head is built and compiled once."""
+    start, races = time.monotonic(), []
+    with line_up(replace(request, base=Peer(peers[0])), progress) as grid, Caches() as caches:
+        for peer in peers:
+            base = own_build(peer, grid.builds["base"].environment)
+            plan = grid.samples.plan.model_copy(update={"base": Side(backend=peer)})
+            records = grid.samples.builds | {"base": BuildRecord(dependencies=dict(base.dependencies))}
+            samples = grid.samples.model_copy(update={"plan": plan, "builds": records})
+            against = replace(grid, samples=samples, builds={**grid.builds, "base": base})
+            samples = race(against, progress.measuring, caches, keep=() if peer == peers[-1] else ("head",))
+            for name in grid.entries:
+                caches.drop(name, "base")
+            races.append(samples.model_copy(update={"seconds": time.monotonic() - start}))
+            start = time.monotonic()
+    return races
+
+
+@contextlib.contextmanager
+def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
+    machine = describe_machine()
     with contextlib.ExitStack() as stack:
         progress.step("Checking out")
         sources, exam = _check_out(request, stack)
@@ -66,8 +93,7 @@ def measure(request: Request, progress: Progress) -> Samples:
                 for name in names
             ],
         )
-        samples = race(samples, entries, builds, _limits(exam.config), progress.launch)
-    return samples.model_copy(update={"seconds": time.monotonic() - start})
+        yield Grid(samples, entries, builds, _limits(exam.config))
 
 
 def warm(repository: Path, progress: Progress) -> list[Case]:
@@ -81,9 +107,9 @@ def warm(repository: Path, progress: Progress) -> list[Case]:
             cases.append(build_case(row))
         progress.step("Building")
         try:
-            build(checkout, config.build, config.build_timeout, config.pass_env)
+            build(checkout, _recipe(config, config))
         except SideFailed as failed:
-            raise RunError(f"the build failed: {failed.failure.message}: {failed.failure.log}") from failed
+            raise RunError(_build_failed(failed.failure)) from failed
     return cases
 
 
@@ -91,13 +117,13 @@ def _check_out(request: Request, stack: contextlib.ExitStack) -> tuple[dict[Role
     """The sides that have a source, and the one that sets the exam: the base, unless it knows nothing of perfbot."""
     git = Git.containing(request.repository)
     head_revision = resolve_head(git, request.head)
-    base_revision = None if isinstance(request.base, Peer) else resolve_base(git, request.base, head_revision)
+    base_revision = None if isinstance(request.base, Peer | Itself) else resolve_base(git, request.base, head_revision)
     checkout = stack.enter_context(check_out(git, head_revision))
     label = "the working tree" if head_revision.working_tree else checkout.commit[:7]
     head_config = read_config(checkout.source, label)
     head = _Source(checkout, head_config or Config())
     if base_revision is None:
-        return {"head": head}, head
+        return {"base": head, "head": head} if isinstance(request.base, Itself) else {"head": head}, head
     checkout = stack.enter_context(check_out(git, base_revision))
     base_config = read_config(checkout.source, f"the base, {checkout.commit[:7]}")
     base = _Source(checkout, base_config or head.config)
@@ -125,6 +151,7 @@ def _plan(request: Request, sources: Mapping[Role, _Source], exam: Config, rows:
         else _side(sources["base"], request.base_options),
         head=_side(sources["head"], request.head_options),
         suite=request.suite or exam.suite,
+        models=list(request.models),
         rows=[
             PlannedRow(
                 name=row.name, batch=row.batch, threads=row.threads, precision=row.precision, tolerance=tolerance(row)
@@ -132,6 +159,7 @@ def _plan(request: Request, sources: Mapping[Role, _Source], exam: Config, rows:
             for row in rows
         ],
         goal="ratio" if isinstance(request.base, Peer) else "verdict",
+        explain=not isinstance(request.base, Peer | Itself),
         resolution=resolution,
         shards=request.shards,
         seconds_per_shard=exam.time_budget or default_seconds(math.ceil(len(rows) / request.shards), resolution),
@@ -159,14 +187,27 @@ def _build(
             failures[role] = Failure(stage="build", message="it has no perfbot config")
             continue
         if not (source := sources.get(role)):
-            builds[role] = own_build(plan.side(role).backend, exam.pass_env)
+            builds[role] = own_build(plan.side(role).backend, allowed_environment(exam.pass_env))
+            continue
+        if role == "head" and source is sources.get("base"):
+            if failures:
+                raise RunError(_build_failed(failures["base"]))
+            builds[role] = builds["base"]
             continue
         progress.step(f"Building the {role}")
         try:
-            builds[role] = build(source.checkout, source.config.build, exam.build_timeout, exam.pass_env)
+            builds[role] = build(source.checkout, _recipe(source.config, exam))
         except SideFailed as failed:
             failures[role] = failed.failure
     return builds, failures
+
+
+def _build_failed(failure: Failure) -> str:
+    return f"the build failed: {failure.message}: {failure.log}"
+
+
+def _recipe(own: Config, exam: Config) -> Recipe:
+    return Recipe(own.build, own.setup, exam.build_timeout, exam.pass_env)
 
 
 def _limits(exam: Config) -> Limits:

@@ -31,6 +31,7 @@ class Side(Record):
     source_digest: Name | None = None
     options: Options = Field(default_factory=dict)  # from the config; a row's options win over these
     overrides: Options = Field(default_factory=dict)  # from the command; these win over a row's
+    planted: Annotated[float, Field(ge=0, le=1)] = 0.0  # `calibrate` makes every call longer by this share
 
 
 class PlannedRow(Record):
@@ -45,9 +46,11 @@ class Plan(Record):
     base: Side
     head: Side
     suite: Annotated[str, Field(max_length=4096)]
+    models: Annotated[list[str], Field(max_length=MAX_ROWS)] = Field(default_factory=list)  # what chose the rows
     rows: Annotated[list[PlannedRow], Field(min_length=1, max_length=MAX_ROWS)]
     # A verdict stops once a change is shown or excluded; a ratio stops once it is known to within the resolution.
     goal: Literal["verdict", "ratio"] = "verdict"
+    explain: bool = True  # look for the causes of changes
     resolution: Annotated[float, Field(ge=0.001, le=0.5)]
     false_alarm_rate: Annotated[float, Field(ge=1e-6, le=0.5)] = 0.01
     shards: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 1
@@ -61,6 +64,9 @@ class Plan(Record):
 
     def side(self, role: Role) -> Side:
         return self.base if role == "base" else self.head
+
+    def row(self, name: str) -> PlannedRow:
+        return next(row for row in self.rows if row.name == name)
 
     def rows_of(self, shard: int) -> list[PlannedRow]:
         return self.rows[shard - 1 :: self.shards]

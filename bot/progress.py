@@ -7,9 +7,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from bot.judge.schedule import open_rows
+from bot.judge.schedule import LaunchStep, ProfileStep, Step, TraceStep, TrialStep, open_rows
 from bot.judge.speed import decide_row
 from bot.report import figures
+from bot.report.page import one_line
 from bot.samples import Samples
 
 
@@ -23,8 +24,19 @@ class ConsoleProgress:
         else:
             self._live.console.print(Text(text), soft_wrap=True)
 
-    def launch(self, samples: Samples, row: str) -> None:
-        measured = next(candidate for candidate in samples.rows if candidate.name == row)
+    def measuring(self, samples: Samples, step: Step) -> None:
+        match step:
+            case LaunchStep():
+                self._launch(samples, step.row)
+            case ProfileStep():
+                self.step(f"Profiling {step.row}")
+            case TrialStep():
+                self.step(f"Trying {step.row} without {one_line(', '.join(step.disabled))}")
+            case TraceStep():
+                self.step(f"Looking for where {step.row} goes wrong")
+
+    def _launch(self, samples: Samples, row: str) -> None:
+        measured = samples.row(row)
         text = f"[{len(samples.rows) - len(open_rows(samples))}/{len(samples.rows)} done] {row}"
         if not samples.plan.base.commit:
             text += f" against {samples.plan.base.backend}"

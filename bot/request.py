@@ -7,6 +7,7 @@ from typing import Protocol
 
 from pydantic import JsonValue
 
+from bot.judge.schedule import Step
 from bot.samples import Samples
 
 
@@ -17,12 +18,16 @@ class Peer:
     backend: str
 
 
+class Itself:
+    """The head's own build, in place of a base revision."""
+
+
 @dataclass(frozen=True)
 class Request:
     """None means the default, or what the config says."""
 
     repository: Path
-    base: str | Peer | None = None
+    base: str | Peer | Itself | None = None
     head: str | None = None
     suite: str | None = None
     suite_root: Path | None = None  # where a suite's path starts; by default, the base's checkout
@@ -41,5 +46,5 @@ class Progress(Protocol):
     def step(self, text: str) -> None:
         """A step before the measuring has begun."""
 
-    def launch(self, samples: Samples, row: str) -> None:
-        """A launch of this row is about to start."""
+    def measuring(self, samples: Samples, step: Step) -> None:
+        """This step is about to start."""

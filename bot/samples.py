@@ -14,6 +14,9 @@ MAX_BYTES = 128 * 2**20
 MAX_LAUNCHES = 200
 MAX_MESSAGE = 500
 MAX_LOG = 4000
+MAX_KERNELS = 20_000
+MAX_PASSES = 1000
+MAX_OUTPUTS = 1000
 UNCOMPARABLE: Final = 1e30  # JSON has no infinity: the error of an output with the wrong shape, type or NaNs
 OPENING = b'{"format":"perfbot-samples"'
 
@@ -21,6 +24,7 @@ Nanoseconds = Annotated[int, Field(ge=1, le=10**14)]
 Turn = Annotated[list[Nanoseconds], Field(min_length=1, max_length=1000)]
 Seconds = Annotated[float, Field(ge=0, le=1e8)]
 Error = Annotated[float, Field(ge=0, le=UNCOMPARABLE)]
+Firings = Annotated[int, Field(ge=0, le=10**15)]
 Stage = Literal["build", "compile", "run"]
 
 
@@ -37,6 +41,7 @@ class OutputCheck(Record):
     output: Name
     variation: Error = 0.0  # between two calls on the same input
     stale: bool = False  # a call returned the answer to another input
+    by_output: Annotated[dict[Name, Error], Field(max_length=MAX_OUTPUTS)] = Field(default_factory=dict)  # if several
 
 
 class SideRun(Record):
@@ -44,7 +49,7 @@ class SideRun(Record):
 
     turns: Annotated[list[Turn], Field(min_length=1, max_length=1000)]  # the time of each call, turn by turn
     check: OutputCheck
-    compile_seconds: Seconds  # cold in a row's first launch
+    compile_seconds: Seconds  # with whatever the first call took beyond a later one
     peak_bytes: Annotated[int, Field(ge=0, le=2**60)]
     kernels: Annotated[int, Field(ge=0, le=10**9)] | None = None
 
@@ -54,6 +59,7 @@ class Launch(Record):
 
     runs: dict[Role, SideRun]
     seconds: Seconds
+    recompiled: bool = False  # it began with empty compile caches, as a row's first launch does
 
     @property
     def paired(self) -> bool:
@@ -66,12 +72,55 @@ class Launch(Record):
         return self
 
 
+class Kernel(Record):
+    name: Name
+    kind: Name
+    nodes: Annotated[list[Name], Field(max_length=MAX_KERNELS)]
+    seconds: Annotated[list[Seconds], Field(min_length=1, max_length=20)]  # in each launch of the profile
+
+
+class Profile(Record):
+    """What one side's optional hooks gave. None stands for a hook that it lacks."""
+
+    kernels: Annotated[list[Kernel], Field(max_length=MAX_KERNELS)] | None = None
+    pass_counts: Annotated[dict[Name, Firings], Field(max_length=MAX_PASSES)] | None = None
+    passes: Annotated[list[Name], Field(max_length=MAX_PASSES)] | None = None
+    failure: Failure | None = None
+
+
+class Trial(Record):
+    """The head, run with some passes disabled."""
+
+    disabled: Annotated[list[Name], Field(min_length=1, max_length=MAX_PASSES)]
+    check: OutputCheck | None  # None if it failed
+
+
+class WrongNode(Record):
+    """The earliest ONNX node found at which the head's values stray and the base's don't."""
+
+    name: Name
+    op: Name
+    error: Error
+    inputs_are_right: bool  # so the fault is in this very node
+
+
+class Inquiry(Record):
+    """The search for a change's cause. It never feeds the verdict."""
+
+    profiles: dict[Role, Profile]
+    trials: Annotated[list[Trial], Field(max_length=3 * MAX_PASSES)] = Field(default_factory=list)
+    traced: bool = False
+    wrong_node: WrongNode | None = None
+    seconds: Seconds = 0.0
+
+
 class RowSamples(Record):
     name: Name
     model_digest: Name | None = None
     launches: Annotated[list[Launch], Field(max_length=MAX_LAUNCHES)] = Field(default_factory=list)
     failures: dict[Role, Failure] = Field(default_factory=dict)
     skipped: bool = False  # it needs more cores than the machine has
+    inquiry: Inquiry | None = None
 
     def runs(self, role: Role) -> list[SideRun]:
         return [launch.runs[role] for launch in self.launches if role in launch.runs]
@@ -95,6 +144,12 @@ class Samples(Record):
     builds: dict[Role, BuildRecord] = Field(default_factory=dict)
     rows: Annotated[list[RowSamples], Field(max_length=MAX_ROWS)]
     seconds: Seconds = 0.0
+
+    def row(self, name: str) -> RowSamples:
+        return next(row for row in self.rows if row.name == name)
+
+    def with_row(self, changed: RowSamples) -> Self:
+        return self.model_copy(update={"rows": [changed if row.name == changed.name else row for row in self.rows]})
 
 
 def read_samples(path: Path) -> Samples:

@@ -26,15 +26,16 @@ class Checkout:
     commit: str
     edited: bool
     digest: str
+    held: contextlib.ExitStack  # whatever must last as long as the checkout is in use
 
 
 @contextlib.contextmanager
 def check_out(git: Git, revision: Revision) -> Iterator[Checkout]:
-    with scratch_directory(cache_root() / "builds" / "files") as home:
+    with scratch_directory(cache_root() / "builds" / "files") as home, contextlib.ExitStack() as held:
         source = home.path / "source"
         _copy_commit(git.root, git.ask("remote", "get-url", "origin") or str(git.root), revision.commit, source)
         edited = revision.working_tree and _copy_edits(git, source)
-        yield Checkout(home, source, revision.commit, edited, _digest(source))
+        yield Checkout(home, source, revision.commit, edited, _digest(source), held)
 
 
 def _copy_commit(local: Path, url: str, commit: str, destination: Path, depth: int = 0) -> None:

@@ -7,20 +7,22 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from pydantic import BaseModel
 from uv import find_uv_bin
 
-from bench_suite.cache import cached_entry, content_key
+from bench_suite.cache import content_key
 from bot.builds.checkout import Checkout
+from bot.builds.store import Manifest, stored_build
+from bot.builds.toolchain import LIST_VERSIONS, ccache_settings, exported_variables, has_native_sources, read_versions
+from bot.measure.machine import cpu_features
 from bot.plan import MAX_NAME
 from bot.processes.environment import allowed_environment
 from bot.processes.group import ProcessGroup
 
 # The worker needs numpy and onnx. Without pip, a build's `pip install` would reach the next environment on PATH.
 _TOOLS = ("numpy", "onnx", "pip")
-_MANIFEST = "build.json"
 _FILE_OPTION = re.compile(r"(?<!\S)(-r|-c|--requirements?|--constraints?)[ =]+([\w./-]+\.(?:txt|in))(?![\w./-])")
 
 
@@ -32,44 +34,72 @@ class Build:
     dependencies: Mapping[str, str]
 
 
-class _Manifest(BaseModel):
-    """The cache entry only points at the build, which can't be moved, and is written once the build is whole."""
+@dataclass(frozen=True)
+class Recipe:
+    command: str
+    setup: str
+    timeout: float
+    pass_env: Sequence[str]
 
-    home: Path
-    dependencies: dict[str, str]
 
-
-def own_build(package: str, pass_env: Sequence[str]) -> Build:
+def own_build(package: str, environment: Mapping[str, str]) -> Build:
     """The bot's own environment, in which a peer runs."""
-    return Build(
-        Path(sys.executable), None, allowed_environment(pass_env), {package: importlib.metadata.version(package)}
-    )
+    return Build(Path(sys.executable), None, environment, {package: importlib.metadata.version(package)})
 
 
-def build(checkout: Checkout, command: str, timeout: float, pass_env: Sequence[str]) -> Build:
+def build(checkout: Checkout, recipe: Recipe) -> Build:
     """Raises SideFailed, with the end of the log, if any step fails."""
-    steps = _Steps(checkout, timeout, pass_env)
-    pins = steps.resolve(command)
-    python = [os.path.realpath(sys.executable), sys.version]
-    settings = {name: steps.environment.get(name) for name in ("CC", "CXX", *pass_env)}
-    key = content_key(checkout.digest, pins, command, python, settings)
+    steps = _Steps(checkout, recipe)
+    steps.create_environment()
+    exported = steps.set_up(recipe.setup) if recipe.setup else {}
+    pins, tools = steps.resolve(recipe.command), steps.tool_versions()
+    settings = {
+        name: value.replace(str(steps.home), "")
+        for name, value in steps.environment.items()
+        if name in exported or any(fnmatchcase(name, pattern) for pattern in ("CC", "CXX", *recipe.pass_env))
+    }
+    machine = [os.path.realpath(sys.executable), sys.version, cpu_features(), tools]  # the CPU, for -march=native
+    key = content_key(checkout.digest, pins, _installed(steps.home), recipe.command, recipe.setup, machine, settings)
 
-    def fill(entry: Path) -> None:
-        steps.install(command, pins)
-        manifest = _Manifest(home=checkout.home.path, dependencies=_installed(checkout.home.path))
-        (entry / _MANIFEST).write_text(manifest.model_dump_json())
-        checkout.home.keep()
+    def make() -> Manifest:
+        steps.install(recipe.command, pins)
+        return Manifest(home=steps.home, dependencies=_installed(steps.home) | tools)
 
-    manifest = _Manifest.model_validate_json((cached_entry("builds", key, fill) / _MANIFEST).read_bytes())
+    manifest = stored_build(key, checkout, make)
     home = manifest.home
-    return Build(home / "env/bin/python", home / "source", _activated(home, pass_env), manifest.dependencies)
+    environment = {name: value.replace(str(steps.home), str(home)) for name, value in steps.environment.items()}
+    return Build(home / "env/bin/python", home / "source", environment, manifest.dependencies)
 
 
 class _Steps:
-    def __init__(self, checkout: Checkout, timeout: float, pass_env: Sequence[str]) -> None:
+    def __init__(self, checkout: Checkout, recipe: Recipe) -> None:
         self.home, self.source = checkout.home.path, checkout.source
-        self.environment = _activated(self.home, pass_env)
-        self.timeout, self.spent = timeout, 0.0
+        self.environment = _activated(self.home, recipe.pass_env)
+        self.timeout, self.spent = recipe.timeout, 0.0
+
+    def create_environment(self) -> None:
+        uv, env = find_uv_bin(), self.home / "env"
+        self._run("creating the environment", uv, "venv", "--quiet", "--no-project", "--python", sys.executable, env)
+        (env / "bin/uv").symlink_to(uv)
+
+    def set_up(self, command: str) -> dict[str, str]:
+        """It runs even if the build is cached, which may need its libraries. What it exports stays set."""
+        dump = self.home / "exported"
+        self._run("the setup command", "/bin/sh", "-ec", f"trap '/usr/bin/env -0 > \"$0\"' EXIT\n{command}", dump)
+        if not dump.is_file():  # it replaced the shell, or the trap
+            return {}
+        exported = exported_variables(dump, self.environment)
+        dump.unlink()  # it may hold index credentials, and the folder may be kept
+        self.environment |= exported
+        return exported
+
+    def tool_versions(self) -> dict[str, str]:
+        """A cached base from an older toolchain would have its differences blamed on the head."""
+        if not has_native_sources(self.source):
+            return {}
+        listing = self.home / "toolchain.txt"
+        self._run("asking for the toolchain's versions", "/bin/sh", "-c", LIST_VERSIONS, listing)
+        return read_versions(listing)
 
     def resolve(self, command: str) -> list[str]:
         """What would be installed today, so that last week's base never meets a head with newer libraries."""
@@ -93,16 +123,14 @@ class _Steps:
         return pins.read_text().replace(str(self.home), "").splitlines()
 
     def install(self, command: str, pins: Sequence[str]) -> None:
-        uv, env = find_uv_bin(), self.home / "env"
-        self._run("creating the environment", uv, "venv", "--quiet", "--no-project", "--python", sys.executable, env)
-        (env / "bin/uv").symlink_to(uv)
         tools = [next((pin for pin in pins if pin.startswith(f"{tool}==")), tool) for tool in _TOOLS]
-        self._run("installing numpy and onnx", uv, "pip", "install", "--quiet", *tools)
+        self._run("installing numpy and onnx", find_uv_bin(), "pip", "install", "--quiet", *tools)
         self._run("the build command", "/bin/sh", "-ec", command)
 
     def _run(self, what: str, *command: str | Path) -> None:
         start = time.monotonic()
-        with ProcessGroup(command, cwd=self.source, environment=self.environment) as group:
+        environment = ccache_settings(self.home, self.environment) | self.environment
+        with ProcessGroup(command, cwd=self.source, environment=environment) as group:
             code = group.exit_code(timeout=max(0, self.timeout - self.spent))
             if code is None:
                 raise group.fail("build", f"{what} passed the build time-out of {self.timeout:g} s")
@@ -127,6 +155,8 @@ def _declared_dependencies(source: Path, command: str) -> list[str]:
         arguments.append("setup.py")
     if not re.search(r"\b(pip3? install|uv sync)\b", command):
         arguments.clear()  # the project is built in place, so its list is not what gets installed
+    if arguments and (extras := re.search(r"\.\[([\w, -]+)\]", command)):
+        arguments += [f"--extra={extra}" for extra in extras[1].replace(",", " ").split()]
     for option, name in _FILE_OPTION.findall(command):
         if (source / name).is_file():
             arguments += ["--constraint", f"./{name}"] if option.lstrip("-").startswith("c") else [f"./{name}"]

@@ -47,7 +47,7 @@ def average(estimates: Sequence[Estimate]) -> Estimate:
 
 
 def typical_seconds(turns: Sequence[Sequence[int]]) -> float:
-    return math.exp(_middle_mean(_log_fastest(turns))) / 1e9
+    return math.exp(middle_mean(_log_fastest(turns))) / 1e9
 
 
 def mean_seconds(turns: Sequence[Sequence[int]]) -> float:
@@ -56,7 +56,7 @@ def mean_seconds(turns: Sequence[Sequence[int]]) -> float:
 
 def typical_ratio(launch: Launch) -> float:
     """Shrugs off a neighbour's bursts, and so also a head that stalls now and then."""
-    return _middle_mean(_log_fastest(launch.runs["base"].turns) - _log_fastest(launch.runs["head"].turns))
+    return middle_mean(_log_fastest(launch.runs["base"].turns) - _log_fastest(launch.runs["head"].turns))
 
 
 def total_ratio(launch: Launch) -> float:
@@ -69,6 +69,6 @@ def _log_fastest(turns: Sequence[Sequence[int]]) -> np.ndarray:
     return np.log([min(turn) for turn in turns])
 
 
-def _middle_mean(values: np.ndarray) -> float:
+def middle_mean(values: np.ndarray) -> float:
     quarter = len(values) // 4
     return float(np.sort(values)[quarter : len(values) - quarter].mean())

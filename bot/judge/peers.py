@@ -68,7 +68,9 @@ def _row(results: dict[str, RowResult]) -> PeerRow:
         ratio=_peer(hardest).ratio,
         accuracy=judge_accuracy(None, check, hardest.tolerance),
         error=check.error if check else None,
-        compile_seconds=min((side.costs.compile_seconds for side in ours if side.costs), default=None),
+        compile_seconds=next(
+            (side.costs.compile_seconds for side in ours if side.costs), None
+        ),  # later ones are cached
         failure=next((side.failure for side in ours if side.failure), None),
         peers={peer: _peer(result) for peer, result in results.items()},
     )

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from bot.judge.accuracy import Accuracy
+from bot.judge.causes import Cause
 from bot.judge.costs import Cost, Costs
 from bot.judge.speed import Change, Metric
 from bot.plan import Plan, Record, Role
@@ -34,11 +35,16 @@ class RowResult(Record):
     launches: int
     skipped: bool
     risen_costs: list[Cost]
+    cause: Cause | None
     base: SideResult
     head: SideResult
 
     def side(self, role: Role) -> SideResult:
         return self.base if role == "base" else self.head
+
+    @property
+    def is_regression(self) -> bool:
+        return self.speed in ("slower", "failed") or self.accuracy == "broken" or bool(self.risen_costs)
 
 
 class GeometricMean(Record):

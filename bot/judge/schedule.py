@@ -3,33 +3,64 @@
 import math
 from dataclasses import dataclass
 
+from bot.judge.accuracy import judge_accuracy, worst_check
+from bot.judge.costs import needs_another_reading, risen_costs
+from bot.judge.mending import WRONG, is_steadily_wrong, search_passes
 from bot.judge.speed import decide_row, first_look
-from bot.plan import ROLES
+from bot.plan import ROLES, Plan
 from bot.samples import MAX_LAUNCHES, RowSamples, Samples
 
 _SECONDS_A_ROW = 35
 _LEAST_SECONDS = 150
+_INQUIRY_SHARE = 0.25  # of the time budget, and on top of it
+_LEAST_INQUIRY_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class LaunchStep:
     row: str
+    recompile: bool = False
 
 
-def next_step(samples: Samples) -> LaunchStep | None:
-    """Every row gets enough launches for a first look. The time that is left is shared among undecided rows."""
-    rows = open_rows(samples)
+@dataclass(frozen=True)
+class ProfileStep:
+    row: str
+    timed: bool  # or else it is enough to know the kernels and the passes
+
+
+@dataclass(frozen=True)
+class TrialStep:
+    row: str
+    disabled: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TraceStep:
+    row: str
+
+
+Step = LaunchStep | ProfileStep | TrialStep | TraceStep
+
+
+def next_step(samples: Samples) -> Step | None:
+    """Every row gets enough launches for a first look. Undecided rows share the time that is left. Causes come last."""
+    plan, rows = samples.plan, open_rows(samples)
     for row in rows:
-        if len(row.launches) < first_look(samples.plan):
-            return LaunchStep(row.name)
-    left = samples.plan.seconds_per_shard - sum(map(_spent, samples.rows))
-    affordable = [row for row in rows if row.launches[-1].seconds <= left]
-    return LaunchStep(min(affordable, key=_spent).name) if affordable else None
+        if len(row.launches) < first_look(plan):
+            return LaunchStep(row.name, recompile=plan.goal == "verdict" and needs_another_reading(row))
+    left = plan.seconds_per_shard - sum(map(_spent, samples.rows))
+    if affordable := [row for row in rows if row.launches[-1].seconds <= left]:
+        return LaunchStep(min(affordable, key=_spent).name)
+    return _next_inquiry(samples)
 
 
 def open_rows(samples: Samples) -> list[RowSamples]:
     """Those about which another launch could tell us something."""
-    return [row for row in samples.rows if _is_open(row, samples)]
+    return [row for row in samples.rows if _is_open(row, samples.plan)]
+
+
+def is_finished(row: RowSamples, plan: Plan) -> bool:
+    return not _is_open(row, plan) and not _inquiry_step(row, plan)
 
 
 def default_seconds(rows: int, resolution: float) -> float:
@@ -37,13 +68,50 @@ def default_seconds(rows: int, resolution: float) -> float:
     return math.ceil(max(_LEAST_SECONDS, _SECONDS_A_ROW * rows) * max(1, (0.03 / resolution) ** 2))
 
 
-def _is_open(row: RowSamples, samples: Samples) -> bool:
+def _is_open(row: RowSamples, plan: Plan) -> bool:
     if row.skipped or len(row.failures) == len(ROLES) or len(row.launches) >= MAX_LAUNCHES:
         return False
     if row.failures:
         return not row.launches  # one launch shows whether the other side works
-    return not decide_row(row, samples.plan).settled
+    return not decide_row(row, plan).settled
 
 
 def _spent(row: RowSamples) -> float:
     return sum(launch.seconds for launch in row.launches)
+
+
+def _next_inquiry(samples: Samples) -> Step | None:
+    """An inquiry that has begun is finished. While there is time another begins: wrong rows, then the slowest."""
+    plan = samples.plan
+    waiting = [(row, step) for row in samples.rows if (step := _inquiry_step(row, plan))]
+    if begun := [step for row, step in waiting if row.inquiry]:
+        return begun[0]
+    spent = sum(row.inquiry.seconds for row in samples.rows if row.inquiry)
+    if not waiting or spent > max(_LEAST_INQUIRY_SECONDS, _INQUIRY_SHARE * plan.seconds_per_shard):
+        return None
+
+    def urgency(row: RowSamples) -> tuple[bool, float]:
+        estimate = decide_row(row, plan).estimate
+        return not _is_wrong(row, plan), estimate.mean if estimate else 0
+
+    return min(waiting, key=lambda pair: urgency(pair[0]))[1]
+
+
+def _inquiry_step(row: RowSamples, plan: Plan) -> Step | None:
+    if not plan.explain or row.failures or not row.launches:
+        return None
+    if not row.inquiry:
+        timed = decide_row(row, plan).change in ("slower", "faster")
+        return ProfileStep(row.name, timed) if timed or _is_wrong(row, plan) or "kernels" in risen_costs(row) else None
+    tolerance = plan.row(row.name).tolerance
+    if not is_steadily_wrong(row, tolerance):
+        return None
+    search = search_passes(row, tolerance)
+    if search.next_trial:
+        return TrialStep(row.name, search.next_trial)
+    return None if row.inquiry.traced else TraceStep(row.name)
+
+
+def _is_wrong(row: RowSamples, plan: Plan) -> bool:
+    base, head = (worst_check(row.runs(role)) for role in ROLES)
+    return judge_accuracy(base, head, plan.row(row.name).tolerance) in WRONG

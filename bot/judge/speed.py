@@ -17,6 +17,7 @@ _FIRST_LOOK_FOR_RATIO = 3
 
 # How the report's false-alarm budget is shared. The rows split their part evenly.
 _TYPICAL_SHARE, _TOTAL_SHARE, _GEOMETRIC_MEAN_SHARE = 0.6, 0.3, 0.1
+_MISSED_STALLS = 0.02
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,10 @@ def decide(typical_ratios: Sequence[float], total_ratios: Sequence[float], plan:
     if by_total == "faster":
         return Decision("faster", True, total, "total")
     if abs(typical.mean) + typical.margin() < resolution:
-        # An estimate nearer to the resolution than to zero gets more launches, while there is time.
-        return Decision("unchanged", abs(typical.mean) < resolution / 2 and total.mean < resolution, typical)
+        # While there is time, an estimate nearer to the resolution than to zero gets more launches. So does a total
+        # that only just excludes it: that metric is looked at many times before it settles, and has heavy tails.
+        near_zero = abs(typical.mean) < resolution / 2 and -resolution / 2 < total.mean < resolution
+        return Decision("unchanged", near_zero and total.mean - total.margin(_MISSED_STALLS) > -resolution, typical)
     return Decision("inconclusive", False, typical)
 
 

@@ -1,16 +1,18 @@
 """From the samples of one or more shards to a report."""
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from bot.judge.accuracy import judge_accuracy, worst_check
-from bot.judge.costs import Costs, risen_costs
+from bot.judge.accuracy import deciding_checks, judge_accuracy, worst_check
+from bot.judge.causes import find_cause
+from bot.judge.costs import costs_of, risen_costs
 from bot.judge.estimates import Estimate, mean_seconds, typical_seconds
 from bot.judge.results import DependencyChange, GeometricMean, Problem, Report, RowResult, SideResult, Speed, Verdict
 from bot.judge.speed import Decision, decide_geometric_mean, decide_row
-from bot.plan import PlannedRow, Role
-from bot.samples import RowSamples, Samples
+from bot.plan import ROLES, PlannedRow, Role
+from bot.samples import OutputCheck, RowSamples, Samples
 
 
 def judge(shards: Sequence[Samples]) -> Report:
@@ -71,7 +73,7 @@ def _miscounted(expected: Sequence[PlannedRow], measured: Sequence[RowSamples]) 
 
 def _verdict(rows: Sequence[RowResult], geometric_mean: GeometricMean | None) -> Verdict:
     found = {row.speed for row in rows} | {row.accuracy for row in rows} | {geometric_mean and geometric_mean.flagged}
-    if found & {"slower", "failed", "broken"}:
+    if "slower" in found or any(row.is_regression for row in rows):
         return "regression"
     if "inconclusive" in found:
         return "inconclusive"
@@ -81,19 +83,23 @@ def _verdict(rows: Sequence[RowResult], geometric_mean: GeometricMean | None) ->
 def _speed(row: RowSamples, decision: Decision) -> Speed:
     if row.skipped:
         return "unavailable"
-    if "head" in row.failures:
-        return "unavailable" if "base" in row.failures else "failed"
     if "base" in row.failures and not row.runs("base"):
-        return "new"
+        return "unavailable" if "head" in row.failures else "new"
+    if "head" in row.failures:
+        return "inconclusive" if "base" in row.failures else "failed"
     return decision.change  # also when the base failed after working: that excuses nothing
 
 
 def _judge_row(planned: PlannedRow, row: RowSamples, decision: Decision) -> RowResult:
     speed = _speed(row, decision)
     estimate = decision.estimate if speed == decision.change else None
-    base, head = (_side_result(planned, row, role, decision) for role in ("base", "head"))
+    checks = deciding_checks(worst_check(row.runs("base")), worst_check(row.runs("head")), planned.tolerance)
+    base, head = (_side_result(planned, row, role, decision, check) for role, check in zip(ROLES, checks, strict=True))
+    added_seconds = None
     if estimate and base.rate:  # the paired estimate is far steadier than two separate averages
         head = head.model_copy(update={"rate": base.rate * (1 + estimate.change)})
+        if speed in ("slower", "faster"):
+            added_seconds = planned.batch / base.rate * math.expm1(-estimate.mean)
     return RowResult(
         name=row.name,
         speed=speed,
@@ -106,19 +112,23 @@ def _judge_row(planned: PlannedRow, row: RowSamples, decision: Decision) -> RowR
         tolerance=planned.tolerance,
         launches=len(row.launches),
         skipped=row.skipped,
-        risen_costs=risen_costs(base.costs, head.costs) if base.costs and head.costs else [],
+        # Kernels are counted as a sign of speed, so more of them is no fault in a row that is faster.
+        risen_costs=[cost for cost in risen_costs(row) if (cost, speed) != ("kernels", "faster")],
+        cause=find_cause(row, planned.tolerance, added_seconds),
         base=base,
         head=head,
     )
 
 
-def _side_result(planned: PlannedRow, row: RowSamples, role: Role, decision: Decision) -> SideResult:
+def _side_result(
+    planned: PlannedRow, row: RowSamples, role: Role, decision: Decision, check: OutputCheck | None
+) -> SideResult:
     runs, failure = row.runs(role), row.failures.get(role)
     if not runs:
         return SideResult(failure=failure)
     seconds = typical_seconds if decision.metric == "typical" else mean_seconds
     rate = planned.batch / statistics.geometric_mean(seconds(run.turns) for run in runs)
-    return SideResult(rate=rate, check=worst_check(runs), costs=Costs.of(runs[0]), failure=failure)
+    return SideResult(rate=rate, check=check, costs=costs_of(row, role), failure=failure)
 
 
 def _dependency_changes(samples: Samples) -> Iterator[DependencyChange]:

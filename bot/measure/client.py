@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, JsonValue, ValidationError
@@ -18,9 +18,9 @@ from bot.measure.adapters import ADAPTERS
 from bot.measure.outputs import Arrays, Call
 from bot.plan import Record
 from bot.processes.group import ProcessGroup, SideFailed
-from bot.samples import Seconds, Stage, Turn
+from bot.samples import Profile, Seconds, Stage, Turn
 
-_MAX_LINE = 2**20
+_MAX_LINE = 2**23  # a large model's profile
 _CACHE_PLACES = ("XDG_CACHE_HOME", "HOME", "TMPDIR")  # wherever a backend caches, the other side won't find it
 
 
@@ -41,6 +41,7 @@ class Subject:
     backend: str
     options: Mapping[str, JsonValue]
     cache: Path
+    planted: float = 0.0
 
 
 class _Refusal(Record):
@@ -96,6 +97,7 @@ class Worker:
             model=str(case.model),
             inputs=[str(path) for path in case.inputs],
             options=dict(subject.options),
+            planted=subject.planted,
         )
 
     def __enter__(self) -> Self:
@@ -137,6 +139,11 @@ class Worker:
         with contextlib.suppress(SideFailed), self._turn(self._limits.compile_seconds, do="count_kernels"):
             return self._reply(_KernelCount).kernels
         return None
+
+    def ask_hooks(self, what: Literal["describe", "profile"]) -> Profile:
+        """The passes and their counts, or the kernels and their times."""
+        with self._turn(self._limits.compile_seconds, do=what):
+            return self._reply(Profile)
 
     @contextlib.contextmanager
     def _turn(self, timeout: float, **request: object) -> Iterator[None]:

@@ -19,7 +19,7 @@ _TURN_SECONDS = 0.02  # a machine's speed drifts within a second, so turns are s
 _MAX_CALLS_A_TURN = 16
 _SIDE_SECONDS = 0.6  # beyond this, the luck of a launch outweighs the noise within it
 _MIN_CALLS = 10  # so that a stall on one call in ten is in every launch
-_SLOW_SIDE_SECONDS = 3.0  # unless those calls would take longer than this
+_SLOW_SIDE_SECONDS = 3.0  # unless those calls would take longer than this, and the head is plainly slower anyway
 _MAX_ROUNDS = 60
 
 
@@ -34,44 +34,53 @@ class Track:
 
 
 def run_launch(
-    track: Track, subjects: Mapping[Role, Subject], *, cold: bool
+    track: Track, subjects: Mapping[Role, Subject], *, cold: bool, in_turn: bool = False
 ) -> tuple[dict[Role, SideRun], dict[Role, Failure]]:
     """If a side fails, the other runs to the end, so that the report can tell whose fault it is."""
-    launch = _Launch(track)
+    with started(track, subjects, cold=cold, in_turn=in_turn) as pair:
+        return pair.finish(pair.take_turns(), count_kernels=cold), pair.failures
+
+
+@contextlib.contextmanager
+def started(
+    track: Track, subjects: Mapping[Role, Subject], *, cold: bool = False, in_turn: bool = False
+) -> Iterator["Pair"]:
+    """With `in_turn` the sides compile one after the other on the same cores, so their times compare fairly."""
+    pair = Pair(track)
     with contextlib.ExitStack() as stack:
-        launch.start(subjects, stack, cold=cold)
-        turns = launch.take_turns()
-        mapped = [
-            path for role, worker in launch.workers.items() for path in _mapped_files(worker, subjects[role].cache)
-        ]
-        runs = launch.finish(turns, count_kernels=cold)
+        pair.start(subjects, stack, cold=cold, in_turn=in_turn)
+        yield pair
+        mapped = [path for role, worker in pair.workers.items() for path in _mapped_files(worker, subjects[role].cache)]
     for path in mapped:
         _move_to_fresh_pages(path)
-    return runs, launch.failures
 
 
-def shape_of_launch(call_seconds: float) -> tuple[int, int]:
+def shape_of_launch(call_seconds: float, *, plainly_slower: bool = False) -> tuple[int, int]:
     """Rounds, and calls a turn. The rounds are even, so that each side goes first equally often."""
     calls = min(math.ceil(_TURN_SECONDS / call_seconds), _MAX_CALLS_A_TURN)
-    fewest = min(_MIN_CALLS, _SLOW_SIDE_SECONDS / call_seconds) / calls
+    fewest = min(_MIN_CALLS, _SLOW_SIDE_SECONDS / call_seconds if plainly_slower else math.inf) / calls
     rounds = min(max(_SIDE_SECONDS / (calls * call_seconds), fewest), _MAX_ROUNDS)
     return 2 * math.ceil(rounds / 2), calls
 
 
-class _Launch:
+class Pair:
+    """The workers of one launch. One that fails moves from `workers` to `failures`."""
+
     def __init__(self, track: Track) -> None:
         self.track = track
         self.workers: dict[Role, Worker] = {}
         self.failures: dict[Role, Failure] = {}
         self.compile_seconds: dict[Role, float] = {}
 
-    def start(self, subjects: Mapping[Role, Subject], stack: contextlib.ExitStack, *, cold: bool) -> None:
+    def start(
+        self, subjects: Mapping[Role, Subject], stack: contextlib.ExitStack, *, cold: bool, in_turn: bool
+    ) -> None:
         """The sides load at once. For one thread, the second borrows a spare core and then joins the first.
 
         Wider rows stay where they start, as a thread pool may have pinned its own threads.
         """
         cores = self.track.cores[: self.track.row.threads]
-        spare = self.track.cores[1:2] if len(cores) == 1 else []
+        spare = self.track.cores[1:2] if len(cores) == 1 and not in_turn else []
         for role, own in zip(_shuffled(list(subjects)), (cores, spare or cores), strict=False):
             self.workers[role] = stack.enter_context(Worker(subjects[role], self.track.case, own, self.track.limits))
             if cold and not spare:  # a cold compile is timed, so it doesn't share its cores
@@ -82,13 +91,17 @@ class _Launch:
                 worker.group.move_to(cores)
 
     def take_turns(self) -> dict[Role, list[list[int]]]:
-        warm = []
+        warm: dict[Role, float] = {}
         for role in _shuffled(list(self.workers)):
-            with self._dropping_on_failure(role) as worker:
-                warm.append(min(worker.run(len(self.track.case.inputs), warming_up=True)) / 1e9)
+            with self.dropping_on_failure(role) as worker:
+                times = worker.run(len(self.track.case.inputs), warming_up=True)
+                warm[role] = min(times) / 1e9
+                self.compile_seconds[role] += (times[0] - min(times)) / 1e9  # some backends compile on their first call
         if not warm:
             return {}
-        rounds, calls = shape_of_launch(max(warm))
+        rounds, calls = shape_of_launch(
+            max(warm.values()), plainly_slower=warm.get("head", math.inf) > 2 * warm.get("base", 0)
+        )
         roles = list(self.workers)
         turns: dict[Role, list[list[int]]] = {role: [] for role in roles}
         orders = [roles, roles[::-1]] * (rounds // 2)
@@ -96,7 +109,7 @@ class _Launch:
         for order in orders:
             for role in order:
                 if role in self.workers:
-                    with self._dropping_on_failure(role) as worker:
+                    with self.dropping_on_failure(role) as worker:
                         turns[role].append(worker.run(calls))
         return turns
 
@@ -104,7 +117,7 @@ class _Launch:
         case, runs = self.track.case, {}
         references = [read_arrays(path) for path in case.references]
         for role in list(self.workers):
-            with self._dropping_on_failure(role) as worker:
+            with self.dropping_on_failure(role) as worker:
                 runs[role] = SideRun(
                     turns=turns[role],
                     compile_seconds=self.compile_seconds[role],
@@ -118,11 +131,11 @@ class _Launch:
 
     def _await_compiled(self) -> None:
         for role in [role for role in self.workers if role not in self.compile_seconds]:
-            with self._dropping_on_failure(role) as worker:
+            with self.dropping_on_failure(role) as worker:
                 self.compile_seconds[role] = worker.await_compiled()
 
     @contextlib.contextmanager
-    def _dropping_on_failure(self, role: Role) -> Iterator[Worker]:
+    def dropping_on_failure(self, role: Role) -> Iterator[Worker]:
         try:
             yield self.workers[role]
         except SideFailed as failed:

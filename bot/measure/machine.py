@@ -18,6 +18,11 @@ def describe_machine() -> Machine:
     return Machine(cpu=name + vectors, cores=len(usable_cores()))
 
 
+def cpu_features() -> list[str]:
+    match = re.search(r"^(?:flags|Features)\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M)
+    return sorted(match[1].split()) if match else []
+
+
 def usable_cores() -> list[int]:
     """Best first: whole cores before their hyperthreads, and the highest first, as core 0 takes most interrupts."""
     allowed = sorted(os.sched_getaffinity(0), reverse=True)

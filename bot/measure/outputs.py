@@ -7,7 +7,7 @@ import numpy as np
 
 from bench_suite.accuracy import output_error
 from bot.plan import MAX_NAME
-from bot.samples import UNCOMPARABLE, OutputCheck
+from bot.samples import MAX_OUTPUTS, UNCOMPARABLE, OutputCheck
 
 Arrays = Sequence[np.ndarray]
 
@@ -30,7 +30,9 @@ def check_outputs(
         max(row) > tolerance and any(max(_errors(call.outputs, other)) <= tolerance for other in references)
         for call, row in zip(calls, errors, strict=True)
     )
-    return OutputCheck(error=error, output=name[:MAX_NAME], variation=variation, stale=stale)
+    worst_last = sorted(zip(map(max, *errors), names, strict=True))[-MAX_OUTPUTS:]
+    by_output = {name[:MAX_NAME]: error for error, name in worst_last} if len(names) > 1 else {}
+    return OutputCheck(error=error, output=name[:MAX_NAME], variation=variation, stale=stale, by_output=by_output)
 
 
 def _errors(actual: Sequence[np.ndarray | None], expected: Sequence[np.ndarray | None]) -> list[float]:

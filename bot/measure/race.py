@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -12,14 +12,16 @@ from bench_suite.cache import cache_root
 from bench_suite.cases import Case
 from bench_suite.suites import Row
 from bot.builds.environments import Build
-from bot.judge.schedule import next_step, open_rows
+from bot.judge.schedule import LaunchStep, ProfileStep, Step, TraceStep, TrialStep, is_finished, next_step
 from bot.measure.adapters import ADAPTERS
 from bot.measure.client import Limits, Subject
 from bot.measure.launch import Track, run_launch
 from bot.measure.machine import usable_cores
-from bot.plan import Role, Side
+from bot.measure.profiling import profile_sides
+from bot.measure.tracing import trace_wrong_node
+from bot.plan import ROLES, Plan, Role
 from bot.processes.janitor import scratch_directory
-from bot.samples import Launch, Samples
+from bot.samples import Inquiry, Launch, RowSamples, Samples, Trial
 
 
 @dataclass(frozen=True)
@@ -28,53 +30,109 @@ class Entry:
     case: Case
 
 
-def race(
-    samples: Samples,
-    entries: Mapping[str, Entry],
-    builds: Mapping[Role, Build],
-    limits: Limits,
-    on_step: Callable[[Samples, str], None],
-) -> Samples:
-    """Adds launches to the rows of `samples`."""
-    plan, cores = samples.plan, usable_cores()
-    planned = {row.name: row for row in plan.rows}
-    subjects: dict[str, dict[Role, Subject]] = {}
-    caches: dict[str, contextlib.ExitStack] = {}
-    with contextlib.ExitStack() as stack:
-        while step := next_step(samples):
-            on_step(samples, step.row)
-            entry, cold = entries[step.row], step.row not in subjects
-            if cold:
-                caches[step.row] = stack.enter_context(contextlib.ExitStack())
-                subjects[step.row] = {
-                    role: _subject(plan.side(role), build, entry.row, _empty_cache(caches[step.row]))
-                    for role, build in builds.items()
-                }
-            start = time.monotonic()
-            track = Track(planned[step.row], entry.case, cores, limits)
-            runs, failures = run_launch(track, subjects[step.row], cold=cold)
-            launch = Launch(runs=runs, seconds=time.monotonic() - start)
-            rows = [
-                row.model_copy(update={"launches": [*row.launches, launch], "failures": row.failures | failures})
-                if row.name == step.row
-                else row
-                for row in samples.rows
-            ]
-            samples = samples.model_copy(update={"rows": rows})
-            if step.row not in [row.name for row in open_rows(samples)]:
-                caches[step.row].close()  # compiled models are large
+@dataclass(frozen=True)
+class Grid:
+    """Everything that is ready before the first launch."""
+
+    samples: Samples  # with no launches yet
+    entries: Mapping[str, Entry]
+    builds: Mapping[Role, Build]
+    limits: Limits
+
+
+class Caches(contextlib.ExitStack):
+    """One folder for each side of each row: the first compile is cold, and no side can be handed the other's code."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._folders: dict[tuple[str, Role], tuple[Path, contextlib.ExitStack]] = {}
+
+    def folder(self, row: str, role: Role) -> Path:
+        if (row, role) not in self._folders:
+            stack = self.enter_context(contextlib.ExitStack())
+            self._folders[row, role] = _empty_folder(stack), stack
+        return self._folders[row, role][0]
+
+    def drop(self, row: str, role: Role) -> None:
+        if held := self._folders.pop((row, role), None):
+            held[1].close()
+
+
+def race(grid: Grid, on_step: Callable[[Samples, Step], None], caches: Caches, keep: tuple[Role, ...] = ()) -> Samples:
+    """The sides in `keep` leave their compiled models in `caches`, for a later race."""
+    samples = grid.samples
+    while step := next_step(samples):
+        on_step(samples, step)
+        runner, row = _Runner(grid, step.row, caches), samples.row(step.row)
+        row = runner.launch(row, step) if isinstance(step, LaunchStep) else runner.inquire(row, step)
+        samples = samples.with_row(row)
+        if is_finished(row, samples.plan):
+            for role in set(ROLES) - set(keep):
+                caches.drop(row.name, role)  # compiled models are large
     return samples
 
 
-def _empty_cache(stack: contextlib.ExitStack) -> Path:
-    """One for each side of each row: the first compile is cold, and no side can be handed the other's code."""
+class _Runner:
+    def __init__(self, grid: Grid, name: str, caches: Caches) -> None:
+        self.plan, self.builds, self.caches = grid.samples.plan, grid.builds, caches
+        self.row = grid.entries[name].row
+        self.track = Track(self.plan.row(name), grid.entries[name].case, usable_cores(), grid.limits)
+
+    def launch(self, row: RowSamples, step: LaunchStep) -> RowSamples:
+        start = time.monotonic()
+        for role in ROLES if step.recompile else ():
+            self.caches.drop(row.name, role)
+        cold = step.recompile or not row.launches
+        runs, failures = run_launch(self.track, self._subjects(), cold=cold, in_turn=step.recompile)
+        launch = Launch(runs=runs, seconds=time.monotonic() - start, recompiled=step.recompile)
+        return row.model_copy(update={"launches": [*row.launches, launch], "failures": row.failures | failures})
+
+    def inquire(self, row: RowSamples, step: ProfileStep | TrialStep | TraceStep) -> RowSamples:
+        start, inquiry = time.monotonic(), row.inquiry or Inquiry(profiles={})
+        found: dict[str, object]
+        with contextlib.ExitStack() as stack:
+
+            def fresh_subjects() -> dict[Role, Subject]:
+                """A backend's cache might not tell one set of passes or outputs from another."""
+                return {role: replace(each, cache=_empty_folder(stack)) for role, each in self._subjects().items()}
+
+            match step:
+                case ProfileStep():
+                    found = {"profiles": profile_sides(self.track, self._subjects(), timed=step.timed)}
+                case TrialStep():
+                    head = _with_disabled(fresh_subjects()["head"], step.disabled)
+                    run = run_launch(self.track, {"head": head}, cold=False)[0].get("head")
+                    trial = Trial(disabled=list(step.disabled), check=run.check if run else None)
+                    found = {"trials": [*inquiry.trials, trial]}
+                case TraceStep():
+                    node = trace_wrong_node(self.track, fresh_subjects, _empty_folder(stack))
+                    found = {"traced": True, "wrong_node": node}
+        found["seconds"] = inquiry.seconds + time.monotonic() - start
+        return row.model_copy(update={"inquiry": inquiry.model_copy(update=found)})
+
+    def _subjects(self) -> dict[Role, Subject]:
+        return {
+            role: _subject(self.plan, role, build, self.row, self.caches.folder(self.row.name, role))
+            for role, build in self.builds.items()
+        }
+
+
+def _empty_folder(stack: contextlib.ExitStack) -> Path:
     return stack.enter_context(scratch_directory(cache_root() / "workers")).path
 
 
-def _subject(side: Side, build: Build, row: Row, cache: Path) -> Subject:
+def _subject(plan: Plan, role: Role, build: Build, row: Row, cache: Path) -> Subject:
+    side = plan.side(role)
     options: dict[str, JsonValue] = {"device": "CPU"}
     if side.backend in ADAPTERS:
         options["precision"] = row.precision
     row_options = row.options if side.commit else {}  # they are meant for the repository's backend, not for a peer
     options |= {**side.options, **row_options, **side.overrides, "threads": row.threads}
-    return Subject(build.python, build.checkout, build.environment, side.backend, options, cache)
+    return Subject(build.python, build.checkout, build.environment, side.backend, options, cache, side.planted)
+
+
+def _with_disabled(subject: Subject, passes: tuple[str, ...]) -> Subject:
+    already = subject.options.get("disable") or []
+    if not isinstance(already, list):
+        already = [*str(already).replace(",", " ").split()]
+    return replace(subject, options={**subject.options, "disable": [*already, *passes]})

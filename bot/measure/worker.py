@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 _PROTOBUF_LIMIT = 2**31 - 2**20
+_LONGEST_NAME = 200
 
 Reply = tuple[dict[str, Any], list[bytes]]
 
@@ -60,18 +61,26 @@ def distance(first: list[Any], second: list[Any]) -> float:
     return max(gaps)
 
 
+def label(name: object) -> str:
+    """The end of a long name is what tells it from its neighbours."""
+    return str(name)[-_LONGEST_NAME:] or "?"
+
+
 class Subject:
-    def prepare(self, backend: str, checkout: str | None, model: str, inputs: list[str], options: Any) -> Reply:
+    def prepare(
+        self, backend: str, checkout: str | None, model: str, inputs: list[str], options: Any, planted: float
+    ) -> Reply:
         import numpy as np
 
+        self.planted = planted
         self.input_sets = [list(np.load(path).values()) for path in inputs]
         self.calls = 0
         self.first_outputs: dict[int, list[Any]] = {}
         self.oddest: list[tuple[int, list[Any]]] = []
         self.oddest_distance = 0.0
-        module, loaded = load_backend(backend, checkout), load_model(model)
+        self.module, loaded = load_backend(backend, checkout), load_model(model)
         start = time.perf_counter()
-        self.compiled = module.prepare(loaded, **options)
+        self.compiled = self.module.prepare(loaded, **options)
         return {"seconds": time.perf_counter() - start}, []
 
     def run(self, calls: int) -> Reply:
@@ -85,6 +94,10 @@ class Subject:
             start = time.perf_counter_ns()
             returned = self.compiled.run(inputs)
             outputs = [np.asarray(output) for output in returned]  # a lazy output is paid for here
+            if self.planted:
+                end = start + (time.perf_counter_ns() - start) * (1 + self.planted)
+                while time.perf_counter_ns() < end:
+                    pass
             times.append(max(1, time.perf_counter_ns() - start))
             if not isinstance(returned, list | tuple):
                 raise TypeError(f"run() must return a list of outputs, not {type(returned).__name__}")
@@ -115,6 +128,28 @@ class Subject:
     def count_kernels(self) -> Reply:
         hook = getattr(self.compiled, "profile", None)
         return {"kernels": len(hook(list(self.input_sets[0]))) if hook else None}, []
+
+    def describe(self) -> Reply:
+        counts, passes = getattr(self.compiled, "pass_counts", None), getattr(self.module, "passes", None)
+        return {
+            "pass_counts": {label(name): int(count) for name, count in counts().items()} if counts else None,
+            # In a package, `passes` may as well be a submodule.
+            "passes": [label(name) for name in passes()] if callable(passes) else None,
+        }, []
+
+    def profile(self) -> Reply:
+        if not (hook := getattr(self.compiled, "profile", None)):
+            return {"kernels": None}, []
+        kernels = [
+            {
+                "name": label(kernel["name"]),
+                "kind": label(kernel["kind"]),
+                "nodes": [label(node) for node in kernel["nodes"] if node],
+                "seconds": [float(kernel["seconds"])],
+            }
+            for kernel in hook(list(self.input_sets[0]))
+        ]
+        return {"kernels": kernels}, []
 
 
 def main() -> None:

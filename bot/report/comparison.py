@@ -1,7 +1,7 @@
 """The wording of a comparison: recommendation first, changed rows next, the rest folded."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from bot.arguments import format_option
 from bot.judge.results import Report, RowResult, Verdict
@@ -22,6 +22,9 @@ _FINDINGS: dict[str, tuple[Tone, str]] = {
     "failed": ("bad", "failed"),
     "slower": ("bad", "slower"),
     "broken": ("bad", "out of tolerance"),
+    "compile_seconds": ("bad", "slower to compile"),
+    "peak_bytes": ("bad", "using more memory"),
+    "kernels": ("bad", "with more kernels"),
     "inconclusive": ("unsure", "inconclusive"),
     "drifted": ("unsure", "less accurate"),
     "unavailable": ("unsure", "unavailable"),
@@ -31,10 +34,12 @@ _FINDINGS: dict[str, tuple[Tone, str]] = {
     "new": ("better", "new"),
 }
 _HEADLINED: dict[Verdict, tuple[str, ...]] = {
-    "regression": ("failed", "slower", "broken"),
+    "regression": ("failed", "slower", "broken", *COST_TITLES),
     "inconclusive": ("inconclusive",),
     "improvement": ("faster", "fixed"),
 }
+_CAVEATS = ("drifted", "unavailable")  # they fail nothing, but a green headline would hide them
+_MOST_NAMED = 20
 _ACCURACY_MARKS = {"pass": "✅", "fixed": "✅", "drifted": "🟡", "already-failing": "🟡", "broken": "❌"}
 _COLUMNS = (
     Column("Test", "left"),
@@ -53,36 +58,43 @@ def comparison_page(report: Report) -> Page:
         folds.append(Fold(f"{len(unchanged)} unchanged (any change is under {limit})", _table(unchanged)))
     if costed := [row for row in report.rows if row.base.costs or row.head.costs]:
         folds.append(Fold("Compile time, memory and kernels (old → new)", _cost_table(costed)))
-    page_notes = list(notes(report))
-    if suspects := changed or (report.rows if report.verdict != "ok" else []):
-        command = reproduce_command(report.plan, [row.name for row in suspects[:20]])
-        page_notes.append(Note(["Reproduce: ", Quoted(command)]))
+    page_notes, footer = list(notes(report, changed)), _footer(report)
+    # It takes every row to see a change that only the geometric mean shows.
+    on_average = report.geometric_mean and report.geometric_mean.flagged
+    needs_all = (on_average and all(row.speed != on_average for row in changed)) or not 0 < len(changed) <= _MOST_NAMED
+    models = report.plan.models if needs_all else [row.name for row in changed]
+    reproduce: Line = ["Reproduce: ", Quoted(reproduce_command(report.plan, models))]
+    if changed or report.verdict != "ok":
+        page_notes.append(Note(reproduce))
+    else:
+        footer = [*footer, " ", *reproduce]
     tone, recommendation = _RECOMMENDATIONS[report.verdict]
+    caveats = _counts(report, _CAVEATS) if report.verdict in ("ok", "improvement") else []
     return Page(
-        tone,
-        f"{recommendation}: {_reason(report)}",
+        "unsure" if caveats else tone,
+        f"{recommendation}: {_reason(report)}" + (f", but {', '.join(caveats)}" if caveats else ""),
         _summary(report),
         _table(changed),
         page_notes,
         folds,
-        _footer(report),
+        footer,
     )
 
 
 def _findings(row: RowResult) -> list[str]:
-    return [finding for finding in _FINDINGS if finding in (row.speed, row.accuracy)]
+    return [finding for finding in _FINDINGS if finding in (row.speed, row.accuracy, *row.risen_costs)]
 
 
 def _worst_first(row: RowResult) -> tuple[int, float]:
     return list(_FINDINGS).index(_findings(row)[0]), -abs(row.change or 0)
 
 
-def _counts(report: Report, *, headlined: bool) -> list[str]:
+def _counts(report: Report, findings: Collection[str]) -> list[str]:
     counts = Counter(finding for row in report.rows for finding in _findings(row))
     return [
         f"{counts[finding]} {words}"
         for finding, (_, words) in _FINDINGS.items()
-        if counts[finding] and (finding in _HEADLINED.get(report.verdict, ())) == headlined
+        if counts[finding] and finding in findings
     ]
 
 
@@ -92,11 +104,12 @@ def _reason(report: Report) -> str:
     if report.verdict == "ok":
         return f"no slowdown of {figures.resolution(report.plan.resolution)} or more"
     on_average = "slower on average" if report.verdict == "regression" else "faster on average"
-    return ", ".join(_counts(report, headlined=True)) or on_average
+    return ", ".join(_counts(report, _HEADLINED[report.verdict])) or on_average
 
 
 def _summary(report: Report) -> Line:
-    counts = _counts(report, headlined=False)
+    caveats = _CAVEATS if report.verdict in ("ok", "improvement") else ()
+    counts = _counts(report, _FINDINGS.keys() - {*_HEADLINED.get(report.verdict, ()), *caveats})
     if unchanged := sum(not _findings(row) for row in report.rows):
         counts.append(f"{unchanged} unchanged")
     line: list[Span] = [f"{', '.join(counts)}. "] if counts else []

@@ -37,6 +37,13 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
+def call_time(seconds: float, like: float, sign: str = "") -> str:
+    """With the unit and the decimals that give `like` two or three digits."""
+    unit, scale = ("ms", 1e3) if abs(like) >= 1e-5 else ("µs", 1e6)
+    decimals = min(3, max(0, 1 - math.floor(math.log10(abs(like) * scale or 1))))
+    return f"{seconds * scale:{sign}z.{decimals}f} {unit}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "s")
 

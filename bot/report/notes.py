@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from bot.arguments import format_option
 from bot.judge.accuracy import is_unsteady
@@ -11,6 +11,7 @@ from bot.judge.costs import Cost, Costs
 from bot.judge.results import Report, RowResult
 from bot.plan import OWN_SUFFIX, ROLES, Plan
 from bot.report import figures
+from bot.report.causes import cause_notes, missing_cause_notes
 from bot.report.page import Line, Note, Quoted, Span, listing, name
 from bot.samples import UNCOMPARABLE, Failure
 
@@ -25,14 +26,17 @@ _PROBLEMS = {
 }
 
 
-def notes(report: Report) -> Iterator[Note]:
+def notes(report: Report, rows: Sequence[RowResult]) -> Iterator[Note]:
+    """`rows` are those with a finding, worst first."""
     for problem in report.problems:
         yield Note([_PROBLEMS[problem.kind], *listing([name(row)] for row in problem.rows)])
     for role in reversed(ROLES):
         yield from failure_notes(f"The {role}", ((row.name, row.side(role).failure) for row in report.rows))
-    for row in report.rows:
+    for row in rows:
         for sentence in (*_on_speed(row, report.plan), *_on_accuracy(row), *_on_costs(row)):
             yield Note([name(row.name), *sentence])
+        yield from cause_notes(row)
+    yield from missing_cause_notes(report)
     if report.dependency_changes:
         changes: Iterator[Line] = (
             [name(change.name), " ", name(change.base or "absent"), " → ", name(change.head or "absent")]
@@ -52,14 +56,16 @@ def failure_notes(who: str, failures: Iterable[tuple[str, Failure | None]]) -> I
         yield Note([f"{who} failed to {stage}", *rows, ": ", Quoted(message)], group[0][1].log)
 
 
-def reproduce_command(plan: Plan, rows: list[str]) -> str:
+def reproduce_command(plan: Plan, rows: Sequence[str]) -> str:
+    """`rows` are names or globs; with none, it runs the whole suite."""
     words = [
         "perfbot",
         "compare",
         *(side.commit[:12] for side in (plan.base, plan.head) if side.commit and not side.edited),
     ]
     models = ",".join(dict.fromkeys(row.removesuffix(OWN_SUFFIX) for row in rows))
-    words += ["--suite", plan.suite, "--models", models, "--resolution", figures.resolution(plan.resolution)]
+    words += ["--suite", plan.suite, *(["--models", models] if models else [])]
+    words += ["--resolution", figures.resolution(plan.resolution)]
     for role in ROLES:
         for key, value in plan.side(role).overrides.items():
             words += [f"--{role}-option", format_option(key, value)]
@@ -111,4 +117,4 @@ def _on_accuracy(row: RowResult) -> Iterator[list[Span]]:
 def _on_costs(row: RowResult) -> Iterator[list[Span]]:
     for cost in row.risen_costs:
         old, new = cost_text(row.base.costs, cost), cost_text(row.head.costs, cost)
-        yield [f": {COST_TITLES[cost].lower()} rose from {old} to {new}."]
+        yield [f": {COST_TITLES[cost].lower()} rose from {old} to {new}, which is past the limit."]

@@ -41,6 +41,8 @@ class Table:
 class Note:
     line: Line
     log: str = ""  # untrusted
+    table: Table | None = None
+    title: Line = ()  # opens the line, in bold
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,9 @@ def print_page(page: Page, console: Console) -> None:
         _print_table(page.table, console)
     for note in page.notes:
         console.line()
-        paragraph(_text(note.line))
+        paragraph(Text.assemble(Text.assemble(_text(note.title), style="bold"), _text(note.line)))
+        if note.table:
+            _print_table(note.table, console)
         for line in printable(note.log).splitlines():
             paragraph(Text(f"  │ {line}", "dim"))
     for fold in page.folds:

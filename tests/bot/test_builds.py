@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from bot.builds.checkout import check_out
-from bot.builds.environments import build
+from bot.builds.environments import Recipe, build
 from bot.builds.git import Git
 from bot.builds.revisions import Revision, resolve_base, resolve_head
 from bot.errors import InputError
@@ -123,7 +123,7 @@ def test_a_build_is_reused_until_a_dependency_moves(make_repository, tmp_path, m
 
     def built():
         with working_tree(repository) as checkout:
-            return build(checkout, "uv pip install -r needs.txt", 300, [])
+            return build(checkout, Recipe("uv pip install -r needs.txt", "", 300, []))
 
     add_wheel(tmp_path, "1.0")
     first = built()
@@ -140,5 +140,5 @@ def test_a_build_times_out(make_repository):
     repository = make_repository()
     repository.commit()
     with pytest.raises(SideFailed, match=r"build time-out of 1\.5 s"), working_tree(repository) as checkout:
-        build(checkout, "sleep 600", 1.5, [])
+        build(checkout, Recipe("sleep 600", "", 1.5, []))
     assert not checkout.home.path.exists()

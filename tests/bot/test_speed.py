@@ -1,14 +1,14 @@
 """The sequential test, on simulated and recorded noise. `benchmarks/replay_noise.py` gives the full figures."""
 
 import math
-from collections import Counter
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.replay_noise import recorded_launches, replay_report
+from benchmarks.replay_noise import recording, replays, share
+from bot.judge.replay import Recording, replay_report
 from bot.judge.schedule import LaunchStep, next_step
 from bot.judge.speed import decide
 from bot.judge.verdicts import judge
@@ -21,25 +21,28 @@ TWELVE_ROWS = plan(f"row{index}" for index in range(12))
 
 @pytest.mark.parametrize("trace", ["quiet", "busy"])
 def test_recorded_noise_raises_few_false_alarms(trace):
-    launches, random = recorded_launches(trace), np.random.default_rng(1)
-    outcomes = Counter(replay_report(launches, TWELVE_ROWS, random).outcome for _ in range(1000))
-    assert outcomes["flagged"] <= 10
-    assert outcomes["inconclusive"] <= 30
+    runs = replays(recording(trace), recording(trace), 0.03, 500)
+    assert sum(run.flagged for run in runs) <= 5
+    assert sum(run.inconclusive for run in runs) <= 15
 
 
-@pytest.mark.parametrize("trace", ["quiet", "busy"])
-@pytest.mark.parametrize("planted", [{"slowdown": 0.03}, {"stall": 0.095}])
-def test_slowdowns_in_recorded_noise_are_caught(trace, planted):
-    launches, random = recorded_launches(trace), np.random.default_rng(2)
-    caught = [replay_report(launches, TWELVE_ROWS, random, **planted).changes[0] == "slower" for _ in range(200)]
-    assert sum(caught) >= 194
+@pytest.mark.parametrize(("trace", "resolution"), [("quiet", 0.03), ("busy", 0.03), ("quiet", 0.01)])
+def test_slowdowns_in_recorded_noise_are_caught(trace, resolution):
+    noise = recording(trace)
+    assert share(replays(noise.slowed(resolution), noise, resolution, 200), "slower") >= 0.95
+
+
+@pytest.mark.parametrize(("trace", "cost", "caught"), [("quiet", 0.03, 0.98), ("busy", 0.03, 0.9), ("busy", 0.095, 1)])
+def test_stalls_in_recorded_noise_are_caught(trace, cost, caught):
+    noise = recording(trace)
+    assert share(replays(noise.slowed(by_stalls=cost), noise, 0.03, 200), "slower") >= caught
 
 
 @pytest.mark.parametrize("spread", [0.01, 0.03, 0.1])
 def test_the_budget_holds_however_noisy_the_machine(spread):
-    launches = np.random.default_rng(3).normal(0, spread, (100_000, 2))
+    noise = Recording(np.random.default_rng(3).normal(0, spread, (100_000, 2)), launch_seconds=1)
     generous, random = plan("ab", false_alarm_rate=0.1), np.random.default_rng(4)
-    assert sum(replay_report(launches, generous, random).outcome == "flagged" for _ in range(300)) <= 30
+    assert sum(replay_report([noise, noise], generous, random).flagged for _ in range(300)) <= 30
 
 
 @settings(derandomize=True, deadline=None)
@@ -87,4 +90,4 @@ def test_a_failed_side_costs_one_launch_of_the_other():
 def test_a_launch_is_balanced_and_sees_one_call_in_ten(seconds):
     rounds, calls = shape_of_launch(seconds)
     assert rounds % 2 == 0
-    assert rounds * calls >= (10 if seconds <= 0.3 else 2)
+    assert rounds * calls >= 10

@@ -1,0 +1,118 @@
+"""Which kernels took the time of a row that changed speed."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bot.judge.estimates import Estimate
+from bot.plan import ROLES, Record, Role
+from bot.samples import Kernel
+
+_CHANCE = 0.1  # that the profile's noise passes for a change
+_SMALLEST_SHARE = 0.05  # of the row's change, for a family of kernels
+_MOST_PLACES = 5
+
+
+class Place(Record):
+    """Kernels that do the same part of the model on the two sides: one place, or every place of a family."""
+
+    name: str  # of its costliest kernel
+    kinds: dict[Role, list[str]]
+    kernels: dict[Role, int]
+    seconds: dict[Role, float]
+
+    @property
+    def added_seconds(self) -> float:
+        return self.seconds["head"] - self.seconds["base"]
+
+
+class TimeCause(Record):
+    """Seconds are for one call, and negative for a faster head."""
+
+    added_seconds: float
+    unexplained_seconds: float  # outside the kernels, or lost in the profile's noise
+    families: list[Place]  # a family is every place with the same kinds of kernel; those that changed, most first
+    places: list[Place]  # within those, the few that changed most
+
+
+@dataclass
+class _Group:
+    kernels: dict[Role, list[Kernel]] = field(default_factory=lambda: {role: [] for role in ROLES})
+
+    def kinds(self, role: Role) -> tuple[str, ...]:
+        return tuple(sorted({kernel.kind for kernel in self.kernels[role]}))
+
+    def seconds(self, role: Role, launches: int) -> np.ndarray:
+        return sum((np.array(kernel.seconds[:launches]) for kernel in self.kernels[role]), np.zeros(launches))
+
+    def change(self, launches: int) -> float:
+        """Zero unless it stands out from the noise between launches."""
+        estimate = Estimate.of((self.seconds("head", launches) - self.seconds("base", launches)).tolist())
+        return estimate.mean if abs(estimate.mean) > estimate.margin(_CHANCE) else 0.0
+
+    def place(self, launches: int) -> Place:
+        return Place(
+            name=max(self.kernels["head"] or self.kernels["base"], key=lambda kernel: sum(kernel.seconds)).name,
+            kinds={role: list(self.kinds(role)) for role in ROLES},
+            kernels={role: len(self.kernels[role]) for role in ROLES},
+            seconds={role: float(self.seconds(role, launches).mean()) for role in ROLES},
+        )
+
+
+def time_cause(base: Sequence[Kernel], head: Sequence[Kernel], added_seconds: float) -> TimeCause | None:
+    launches = min((len(kernel.seconds) for kernel in (*base, *head)), default=0)
+    if launches < 2:
+        return None
+    families: dict[Hashable, list[_Group]] = defaultdict(list)
+    for group in _match({"base": base, "head": head}):
+        families[group.kinds("base"), group.kinds("head")].append(group)
+
+    def stands_out(group: _Group) -> bool:
+        return abs(group.change(launches)) > _SMALLEST_SHARE * abs(added_seconds)
+
+    moved: list[list[_Group]] = []
+    for groups in families.values():
+        # One slow kernel among a hundred would drown in the noise of the others.
+        if part := groups if stands_out(_joined(groups)) else list(filter(stands_out, groups)):
+            moved.append(part)
+
+    def most_first(places: list[Place]) -> list[Place]:
+        return sorted(places, key=lambda place: -place.added_seconds * added_seconds)
+
+    wholes = most_first([_joined(groups).place(launches) for groups in moved])
+    places = [group.place(launches) for part in moved for group in part if group.change(launches) * added_seconds > 0]
+    return TimeCause(
+        added_seconds=added_seconds,
+        unexplained_seconds=added_seconds - sum(whole.added_seconds for whole in wholes),
+        families=wholes,
+        places=most_first(places)[:_MOST_PLACES],
+    )
+
+
+def _joined(groups: Sequence[_Group]) -> _Group:
+    return _Group({role: [kernel for group in groups for kernel in group.kernels[role]] for role in ROLES})
+
+
+def _match(sides: dict[Role, Sequence[Kernel]]) -> list[_Group]:
+    """Kernels that share an ONNX node belong together, so a lost fusion is one group: one kernel against several."""
+    parents: dict[Hashable, Hashable] = {}
+
+    def root(key: Hashable) -> Hashable:
+        while (parent := parents.setdefault(key, key)) != key:
+            parents[key] = key = parents[parent]
+        return key
+
+    def keys(kernel: Kernel) -> Sequence[Hashable]:
+        # A layout copy may cover no node, and a generated name may shift from build to build.
+        return kernel.nodes or [("kind", kernel.kind)]
+
+    for kernel in (kernel for kernels in sides.values() for kernel in kernels):
+        for key in keys(kernel):
+            parents[root(key)] = root(keys(kernel)[0])
+    groups: dict[Hashable, _Group] = defaultdict(_Group)
+    for role, kernels in sides.items():
+        for kernel in kernels:
+            groups[root(keys(kernel)[0])].kernels[role].append(kernel)
+    return list(groups.values())

@@ -1,0 +1,120 @@
+"""Finding the ONNX node at which a wrong head first strays. It needs no hook: inner values become outputs."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bench_suite.cases import Case, read_arrays
+from bench_suite.errors import SuiteError
+from bot.measure.client import Subject
+from bot.measure.launch import Track, run_launch
+from bot.plan import MAX_NAME, Role
+from bot.samples import WrongNode
+
+if TYPE_CHECKING:
+    import onnx
+
+_PROBES = 24  # values exposed at once. More would undo more fusions, and perhaps the fault with them
+_MOST_ROUNDS = 4
+_STRAY = 10  # times the base's error
+_FLOOR = 0.03  # of the tolerance; an error may start small and grow
+
+
+def trace_wrong_node(
+    track: Track, fresh_subjects: Callable[[], Mapping[Role, Subject]], folder: Path
+) -> WrongNode | None:
+    """Each round probes values spread over the suspects, which are those that the earliest wrong value depends on."""
+    import onnx
+
+    model = onnx.load(track.case.model, load_external_data=False)
+    if any(tensor.external_data for tensor in model.graph.initializer):
+        return None  # past 2 GB
+    producers = _computed_values(model.graph)
+    suspects = list(producers)
+    found: tuple[str, float] | None = None
+    for _ in range(_MOST_ROUNDS):
+        picks = np.linspace(len(suspects) - 1, 0, min(_PROBES, len(suspects))).round().astype(int)[::-1]
+        probes = [suspects[pick] for pick in picks]
+        errors = _stray_errors(track, fresh_subjects(), model, probes, folder) if probes else None
+        if errors is None:
+            break
+        right = [value for value in probes if value not in errors]
+        if wrong := [value for value in probes if value in errors]:
+            found = wrong[0], errors[wrong[0]]
+        elif not found:
+            break
+        assert found
+        left = _ancestors([found[0]], producers) - _ancestors(right, producers) - {found[0]}
+        suspects = [value for value in suspects if value in left]
+    if not found:
+        return None
+    node = producers[found[0]]
+    return WrongNode(
+        name=(node.name or found[0])[-MAX_NAME:],
+        op=node.op_type[:MAX_NAME],
+        error=found[1],
+        inputs_are_right=not suspects,
+    )
+
+
+def _computed_values(graph: "onnx.GraphProto") -> dict[str, "onnx.NodeProto"]:
+    """In graph order, those that depend on the inputs' data, each with the node that makes it."""
+    varying = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
+    used = {name for node in graph.node for name in node.input} | {value.name for value in graph.output}
+    producers: dict[str, onnx.NodeProto] = {}
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and not varying.isdisjoint(node.input):
+            varying.update(filter(None, node.output))
+            producers |= {name: node for name in node.output if name and name in used}
+    return producers
+
+
+def _ancestors(values: Iterable[str], producers: Mapping[str, "onnx.NodeProto"]) -> set[str]:
+    """With the values themselves."""
+    found, waiting = set(), list(values)
+    while waiting:
+        if (value := waiting.pop()) in producers and value not in found:
+            found.add(value)
+            waiting += producers[value].input
+    return found
+
+
+def _stray_errors(
+    track: Track, subjects: Mapping[Role, Subject], model: "onnx.ModelProto", probes: Sequence[str], folder: Path
+) -> dict[str, float] | None:
+    """The head's error for each probe that it gets much more wrong than the base. None if a side can't expose them."""
+    if not (case := _probed_case(track.case, model, probes, folder)):
+        return None
+    runs, failures = run_launch(replace(track, case=case), subjects, cold=False)
+    if failures:
+        return None
+    base, head = (run.check.by_output or {run.check.output: run.check.error} for run in (runs["base"], runs["head"]))
+    floor = _FLOOR * track.row.tolerance
+    errors = {value: (base.get(value[:MAX_NAME], 0), head.get(value[:MAX_NAME], 0)) for value in probes}
+    return {value: new for value, (old, new) in errors.items() if new > max(floor, _STRAY * old)}
+
+
+def _probed_case(case: Case, model: "onnx.ModelProto", probes: Sequence[str], folder: Path) -> Case | None:
+    import onnx
+
+    from bench_suite.reference import reference_outputs
+
+    path, outputs = folder / "model.onnx", model.graph.output
+    del outputs[len(case.output_names) :]
+    outputs.extend(onnx.ValueInfoProto(name=value) for value in probes if value not in case.output_names)
+    onnx.save(model, path)
+    try:
+        references = reference_outputs(path, [read_arrays(inputs) for inputs in case.inputs])
+    except (SuiteError, AttributeError):  # the latter for a value that is a sequence and no tensor
+        return None
+    for output, array in zip(outputs, references[0], strict=True):
+        element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        output.type.CopyFrom(onnx.helper.make_tensor_type_proto(element, array.shape))
+    onnx.save(model, path)
+    files = [folder / f"references-{index}.npz" for index in range(len(references))]
+    for file, arrays in zip(files, references, strict=True):
+        np.savez(file, *arrays)
+    return replace(case, model=path, references=files, output_names=[output.name for output in outputs])
