@@ -99,7 +99,7 @@ def play(url, folder, report):
         except GitHubError as error:
             assert str(error).startswith("GitHub failed to set the status: 404"), error
 
-    say("/benchmark resnet5")
+    say(f"/benchmark resnet5 base={base}")
     planned = say(f"/benchmark resnet* base={base}")["job"]
     step(url, folder, "report", PERFBOT_JOB=planned, PERFBOT_CONCLUSION="cancelled")
     for _ in range(100):  # so that the report is on the second page
@@ -117,7 +117,7 @@ def main(program, samples, page):
         comments = play(url, Path(folder), judge([read_samples(Path(samples))]))
     rendered = (cmarkgfm.github_flavored_markdown_to_html(body, Options.CMARK_OPT_UNSAFE) for body in comments)
     Path(page).write_text(STYLE + "".join(f"<article>{html}</article>" for html in rendered), encoding="utf-8")
-    expected = ("did you mean", "was cancelled", "The status passes", "See [the report]", "accepted, at")
+    expected = ("did you mean", "was cancelled", "Not recommended", "See [the report]", "accepted, at", "status: 404")
     assert all(words in body for words, body in zip(expected, comments, strict=True)), comments
     print(f"The emulator holds the {len(comments)} comments that were expected.")
 

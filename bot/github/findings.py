@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from bot.judge.costs import Cost
 from bot.judge.results import Report, RowResult, Verdict
 from bot.plan import Record
 
-Kind = Literal["slower", "inconclusive", "failed", "broken", "mean"]
+Kind = Literal["slower", "inconclusive", "failed", "broken", "mean"] | Cost
 _WORSE_ERROR = 2  # times the accepted error
+_WORSE_COST = 1.2  # times the accepted ratio
 
 
 class Finding(Record):
     row: str  # empty for the geometric mean
     kind: Kind
     verdict: Verdict  # what it makes of the report
-    amount: float = 0  # the share of throughput lost, or the error
+    amount: float = 0  # the share of throughput lost, the error, or a cost over the base's
     limit: float = 0  # the largest amount that a later run can show without being worse
 
     def covers(self, later: "Finding") -> bool:
@@ -30,7 +32,7 @@ class Acceptance(Record):
 
 def findings_of(report: Report) -> list[Finding]:
     resolution = report.plan.resolution
-    findings = [finding for row in report.rows for finding in row_findings(row, resolution)]
+    findings = [finding for row in report.rows for finding in _row_findings(row, resolution)]
     if mean := report.geometric_mean:
         # Even when it isn't flagged: an accepted row may tip it over the line next time.
         verdict: Verdict = "regression" if mean.flagged == "slower" else "ok"
@@ -38,7 +40,7 @@ def findings_of(report: Report) -> list[Finding]:
     return findings
 
 
-def row_findings(row: RowResult, resolution: float) -> Iterator[Finding]:
+def _row_findings(row: RowResult, resolution: float) -> Iterator[Finding]:
     worst = row.interval[0] if row.interval else -1
     if row.speed == "failed":
         yield Finding(row=row.name, kind="failed", verdict="regression")
@@ -51,6 +53,9 @@ def row_findings(row: RowResult, resolution: float) -> Iterator[Finding]:
     if row.accuracy == "broken" and (check := row.head.check):
         error = _rounded(max(check.error, check.variation))
         yield Finding(row=row.name, kind="broken", verdict="regression", amount=error, limit=_WORSE_ERROR * error)
+    for cost in row.risen_costs:
+        ratio = _rounded(getattr(row.head.costs, cost) / max(getattr(row.base.costs, cost), 1e-3))
+        yield Finding(row=row.name, kind=cost, verdict="regression", amount=ratio, limit=_rounded(_WORSE_COST * ratio))
 
 
 def accepted_by(findings: Sequence[Finding], acceptances: Sequence[Acceptance]) -> list[Acceptance] | None:
@@ -75,4 +80,4 @@ def _slowdown(row: str, kind: Kind, verdict: Verdict, change: float, slack: floa
 
 def _rounded(value: float) -> float:
     """Findings are stored in a comment, where room is short."""
-    return float(f"{value:.4g}")
+    return float(f"{value:.6g}")

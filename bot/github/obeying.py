@@ -28,6 +28,7 @@ from bot.github.statuses import pending_run, set_status
 from bot.github.thread import Thread
 from bot.report import figures
 from bot.report.markdown import render_line
+from bot.report.notes import COST_TITLES
 from bot.report.page import Line, Quoted, listing, name
 
 _MOST_LISTED = 50
@@ -106,14 +107,15 @@ def _accept(github: Client, event: Commented, reason: str) -> None:
         ]
         thread.write(key, render_line(record), Acceptance(who=event.author, why=reason, findings=standing.findings))
     ruling = rule(standing, fail_on, acceptances(thread))
-    write_report(thread, standing, acceptance_banner(ruling))
     set_status(github, pull.sha, standing.ticket.run, ruling.state, ruling.description)
+    write_report(thread, standing, acceptance_banner(ruling))
 
 
 def _amounts(findings: list[Finding]) -> Iterator[Line]:
-    for finding in findings:
+    for finding in sorted(findings, key=lambda finding: (not finding.row, -finding.amount)):
         change = figures.percent(-finding.amount)
-        words = {
+        words: dict[str, str] = {
+            **{cost: f" {title.lower()} ×{finding.amount:.2f}" for cost, title in COST_TITLES.items()},
             "slower": f" {change}",
             "mean": f"the geometric mean {change}",
             "inconclusive": f" inconclusive ({change} at worst)",

@@ -36,7 +36,7 @@ def announce(github: Client, ticket: Ticket, cancel: Cancel, *, asked: bool = Fa
     """Runs that this one makes pointless are cancelled. Only a run that was `asked` for is worth a new comment."""
     measuring = f"⏳ [Measuring]({ticket.run.url}) `{ticket.sha[:7]}`"
     if ticket.aside:
-        text = f"{measuring}. This is not the configured run, so it leaves the status alone."
+        text = f"{measuring}. {_aside_note(ticket)}"
         Thread(github, ticket.pull).write(f"{RUNNING}{ticket.aside}", text, Standing(ticket=ticket))
         return
     older = [pending_run(github, ticket.sha)]
@@ -57,8 +57,7 @@ def publish(github: Client, ticket: Ticket, outcome: Outcome) -> None:
     page = with_footer(outcome.page, ticket)
     if ticket.aside:  # a new comment, as an edit would notify nobody
         thread = Thread(github, ticket.pull)
-        lead = "> This is not the configured run, so it leaves the status alone.\n\n"
-        thread.write(f"reply-{ticket.aside}", lead + fit(page, _ROOM))
+        thread.write(f"reply-{ticket.aside}", f"> {_aside_note(ticket)}\n\n{fit(page, _ROOM)}")
         thread.remove(f"{RUNNING}{ticket.aside}")
         return
     standing = Standing(ticket=ticket, verdict=outcome.verdict, headline=page.headline, findings=[*outcome.findings])
@@ -82,6 +81,10 @@ def with_footer(page: Page, ticket: Ticket) -> Page:
     return replace(page, footer=[*page.footer, " " if page.footer else "", links])
 
 
+def _aside_note(ticket: Ticket) -> str:
+    return f"[This command](#issuecomment-{ticket.aside}) is not the configured run, so it leaves the status alone."
+
+
 def _update_report(thread: Thread, pull: Pull, standing: Standing, ruling: Ruling, outcome: Outcome) -> None:
     run, last = standing.ticket.run, thread.recall(REPORT, Standing)
     is_current = pull.is_open and pull.sha == standing.ticket.sha
@@ -95,7 +98,7 @@ def _update_report(thread: Thread, pull: Pull, standing: Standing, ruling: Rulin
     elif is_current and outcome.is_news and notified not in (outcome.verdict, "regression"):
         notified = outcome.verdict
         if comment := thread.comment(REPORT):  # or else posting the report is the notification
-            author = f"@{pull.author} " if re.fullmatch(r"[\w-]+", pull.author, re.A) else ""
+            author = f"@{pull.author}: " if re.fullmatch(r"[\w-]+", pull.author, re.A) else ""
             news = f"{MARKS[outcome.page.tone]} {author}{standing.headline}, at `{pull.sha[:7]}`."
             thread.write(f"alert-{run.id}-{run.started}", f"{news} See [the report]({comment.url}).")
     standing = standing.model_copy(update={"notified": notified})

@@ -46,7 +46,7 @@ def test_the_comment_is_edited_in_place_and_a_bad_turn_notifies_once(project):
     project.actions.finish()
     report, alert = project.comments(pull)
     assert report is comment
-    assert "@author Not recommended to merge: 1 slower" in alert.body
+    assert "@author: Not recommended to merge: 1 slower" in alert.body
     assert f"#issuecomment-{comment.id}" in alert.body
 
 
