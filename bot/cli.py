@@ -16,6 +16,7 @@ from bot.errors import DISK_FULL, InputError, RunError
 from bot.github.actions import cli as github_cli
 
 if TYPE_CHECKING:
+    from bot.judge.calibration import Calibration
     from bot.judge.peers import PeersReport
     from bot.judge.results import Report
 
@@ -119,10 +120,10 @@ def peers(
     from importlib.util import find_spec
 
     from bot.judge.peers import judge_peers
-    from bot.pipeline import measure_peers
     from bot.progress import console_progress
     from bot.report.peers import PEER_TITLES
     from bot.request import Request
+    from bot.series import race_peers
 
     request = Request(
         repository=Path.cwd(),
@@ -137,8 +138,39 @@ def peers(
     for peer in PEER_TITLES.keys() - installed:
         typer.echo(f"{PEER_TITLES[peer]} is left out: install perfbot's `peers` extra to race it.", err=True)
     with _verdict_on_error(output), console_progress() as progress:
-        races = measure_peers(request, installed, progress)
+        races = race_peers(request, installed, progress)
     raise typer.Exit(_show(judge_peers(races), output))
+
+
+@app.command()
+def calibrate(
+    suite: SuiteOption = None,
+    models: ModelsOption = "",
+    resolution: Annotated[str | None, typer.Option(help="The slowdown to plant. Default: the config's.")] = None,
+    seconds: Annotated[int, typer.Option(min=0, help="Start no further race after this long.")] = 120,
+    output: FormatOption = Format.terminal,
+) -> None:
+    """Race the working tree against itself, to learn what this machine can resolve."""
+    import time
+
+    from bot.judge import calibration
+    from bot.progress import console_progress
+    from bot.request import Request
+    from bot.series import race_itself
+
+    request = Request(
+        repository=Path.cwd(),
+        suite=suite,
+        suite_root=_suite_root(suite),
+        models=parse_models(models),
+        resolution=None if resolution is None else _parse(parse_resolution, resolution),
+    )
+    start = time.monotonic()
+    with _verdict_on_error(output), console_progress() as progress:
+        races = race_itself(request, seconds, progress)
+        progress.step("Replaying the launches")
+        result = calibration.calibrate(races, time.monotonic() - start)
+    raise typer.Exit(_show(result, output))
 
 
 @app.command()
@@ -146,12 +178,30 @@ def init(
     source: Annotated[
         str | None, typer.Option(metavar="URL@COMMIT", help="The perfbot to pin. Default: where this one came from.")
     ] = None,
+    backend: Annotated[str | None, typer.Option(help="An onnx.backend module. Default: a new adapter.")] = None,
+    build: Annotated[str | None, typer.Option(help="The build command. Default: a guess from the files.")] = None,
+    check: Annotated[bool, typer.Option(help="End by building, and running one small model.")] = True,
 ) -> None:
-    """Write the config and the GitHub workflows into this repository. Run it again to upgrade the workflows."""
+    """Write the config, a backend adapter and the GitHub workflows. Run it again to upgrade and to check them."""
+    from bot.adoption import choose_connection, scaffold_adapter, try_backend
+    from bot.builds.git import Git
+    from bot.config import read_config
     from bot.github.actions.install import install
+    from bot.progress import console_progress
 
-    for line in install(Path.cwd(), source):
+    root = Git.containing(Path.cwd()).root
+    connection = choose_connection(root, backend, build)
+    for line in install(root, source, backend=connection.backend, build=connection.build):
         typer.echo(line)
+    config = read_config(root, "the working tree")
+    assert config
+    for line in scaffold_adapter(root, config.backend):
+        typer.echo(line)
+    if check:
+        with console_progress() as progress:
+            works, message = try_backend(root, config.backend, progress)
+        typer.echo(message)
+        raise typer.Exit(0 if works else 1)
 
 
 def main() -> None:
@@ -199,16 +249,21 @@ def _suite_root(suite: str | None) -> Path | None:
     return Path.cwd() if suite and Path(suite).is_file() else None
 
 
-def _show(result: "Report | PeersReport", output: Format) -> int:
+def _show(result: "Report | PeersReport | Calibration", output: Format) -> int:
     from rich.console import Console
 
+    from bot.judge.calibration import Calibration
     from bot.judge.results import Report
+    from bot.report.calibration import calibration_page
     from bot.report.comparison import comparison_page
     from bot.report.markdown import render_markdown
     from bot.report.peers import peers_page
     from bot.report.terminal import print_page
 
-    page = comparison_page(result) if isinstance(result, Report) else peers_page(result)
+    if isinstance(result, Report):
+        page = comparison_page(result)
+    else:
+        page = calibration_page(result) if isinstance(result, Calibration) else peers_page(result)
     if output == Format.json:
         typer.echo(result.model_dump_json(indent=2, ensure_ascii=True))
     elif output == Format.markdown:

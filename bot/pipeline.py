@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -44,24 +44,6 @@ def measure(request: Request, progress: Progress) -> Samples:
     with line_up(request, progress) as grid, Caches() as caches:
         samples = race(grid, progress.measuring, caches)
     return samples.model_copy(update={"seconds": time.monotonic() - start})
-
-
-def measure_peers(request: Request, peers: Sequence[str], progress: Progress) -> list[Samples]:
-    """One race against each peer. The head is built and compiled once."""
-    start, races = time.monotonic(), []
-    with line_up(replace(request, base=Peer(peers[0])), progress) as grid, Caches() as caches:
-        for peer in peers:
-            base = own_build(peer, grid.builds["base"].environment)
-            plan = grid.samples.plan.model_copy(update={"base": Side(backend=peer)})
-            records = grid.samples.builds | {"base": BuildRecord(dependencies=dict(base.dependencies))}
-            samples = grid.samples.model_copy(update={"plan": plan, "builds": records})
-            against = replace(grid, samples=samples, builds={**grid.builds, "base": base})
-            samples = race(against, progress.measuring, caches, keep=() if peer == peers[-1] else ("head",))
-            for name in grid.entries:
-                caches.drop(name, "base")
-            races.append(samples.model_copy(update={"seconds": time.monotonic() - start}))
-            start = time.monotonic()
-    return races
 
 
 @contextlib.contextmanager
@@ -189,7 +171,7 @@ def _build(
         if not (source := sources.get(role)):
             builds[role] = own_build(plan.side(role).backend, allowed_environment(exam.pass_env))
             continue
-        if role == "head" and source is sources.get("base"):
+        if role == "head" and source is sources.get("base") and not alone:
             if failures:
                 raise RunError(_build_failed(failures["base"]))
             builds[role] = builds["base"]

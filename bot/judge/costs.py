@@ -8,6 +8,7 @@ from bot.plan import Record, Role
 from bot.samples import Launch, RowSamples
 
 Cost = Literal["compile_seconds", "peak_bytes", "kernels"]
+FAILING_COSTS: tuple[Cost, ...] = ("compile_seconds", "peak_bytes")
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ class RowResult(Record):
     tolerance: float
     launches: int
     skipped: bool
-    risen_costs: list[Cost]
+    risen_costs: list[Cost]  # those that make a regression
+    more_kernels: bool  # past the limit. It only warns, as kernels cost nothing but the time that the race measures
     cause: Cause | None
     base: SideResult
     head: SideResult

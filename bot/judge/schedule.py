@@ -109,7 +109,7 @@ def _inquiry_step(row: RowSamples, plan: Plan) -> Step | None:
     search = search_passes(row, tolerance)
     if search.next_trial:
         return TrialStep(row.name, search.next_trial)
-    return None if row.inquiry.traced else TraceStep(row.name)
+    return None if search.mended_by or row.inquiry.traced else TraceStep(row.name)
 
 
 def _is_wrong(row: RowSamples, plan: Plan) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from bot.judge.accuracy import deciding_checks, judge_accuracy, worst_check
 from bot.judge.causes import find_cause
-from bot.judge.costs import costs_of, risen_costs
+from bot.judge.costs import FAILING_COSTS, costs_of, risen_costs
 from bot.judge.estimates import Estimate, mean_seconds, typical_seconds
 from bot.judge.results import DependencyChange, GeometricMean, Problem, Report, RowResult, SideResult, Speed, Verdict
 from bot.judge.speed import Decision, decide_geometric_mean, decide_row
@@ -95,7 +95,7 @@ def _judge_row(planned: PlannedRow, row: RowSamples, decision: Decision) -> RowR
     estimate = decision.estimate if speed == decision.change else None
     checks = deciding_checks(worst_check(row.runs("base")), worst_check(row.runs("head")), planned.tolerance)
     base, head = (_side_result(planned, row, role, decision, check) for role, check in zip(ROLES, checks, strict=True))
-    added_seconds = None
+    added_seconds, risen = None, risen_costs(row)
     if estimate and base.rate:  # the paired estimate is far steadier than two separate averages
         head = head.model_copy(update={"rate": base.rate * (1 + estimate.change)})
         if speed in ("slower", "faster"):
@@ -112,8 +112,8 @@ def _judge_row(planned: PlannedRow, row: RowSamples, decision: Decision) -> RowR
         tolerance=planned.tolerance,
         launches=len(row.launches),
         skipped=row.skipped,
-        # Kernels are counted as a sign of speed, so more of them is no fault in a row that is faster.
-        risen_costs=[cost for cost in risen_costs(row) if (cost, speed) != ("kernels", "faster")],
+        risen_costs=[cost for cost in risen if cost in FAILING_COSTS],
+        more_kernels="kernels" in risen,
         cause=find_cause(row, planned.tolerance, added_seconds),
         base=base,
         head=head,

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import onnx
 
 _PROBES = 24  # values exposed at once. More would undo more fusions, and perhaps the fault with them
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 5
 _STRAY = 10  # times the base's error
 _FLOOR = 0.03  # of the tolerance; an error may start small and grow
 
@@ -33,20 +33,21 @@ def trace_wrong_node(
     if any(tensor.external_data for tensor in model.graph.initializer):
         return None  # past 2 GB
     producers = _computed_values(model.graph)
-    suspects = list(producers)
+    suspects, count = list(producers), _PROBES
     found: tuple[str, float] | None = None
     for _ in range(_MOST_ROUNDS):
-        picks = np.linspace(len(suspects) - 1, 0, min(_PROBES, len(suspects))).round().astype(int)[::-1]
-        probes = [suspects[pick] for pick in picks]
-        errors = _stray_errors(track, fresh_subjects(), model, probes, folder) if probes else None
-        if errors is None:
+        if not suspects or not count:
             break
+        picks = {suspects[pick] for pick in np.linspace(0, len(suspects), count + 1, endpoint=False, dtype=int)[1:]}
+        known_wrong = [found[0]] if found else track.case.output_names
+        probes = [value for value in producers if value in picks or value in known_wrong]
+        if (errors := _stray_errors(track, fresh_subjects(), model, probes, folder)) is None:
+            break
+        if not errors:
+            count //= 4  # the fault went with a fusion
+            continue
+        found = next(iter(errors.items()))
         right = [value for value in probes if value not in errors]
-        if wrong := [value for value in probes if value in errors]:
-            found = wrong[0], errors[wrong[0]]
-        elif not found:
-            break
-        assert found
         left = _ancestors([found[0]], producers) - _ancestors(right, producers) - {found[0]}
         suspects = [value for value in suspects if value in left]
     if not found:

@@ -59,7 +59,7 @@ def _on_time(row: RowResult, time: TimeCause | None, passes: Line) -> Note:
     line: list[Span] = [f" ({amount(added, '+')} a call, {left}).", *passes]
     if time.families:
         families = ([f"{amount(family.added_seconds, '+')} in ", *_kernels(family)] for family in time.families)
-        line += [" Time: ", *listing(families, most=4), "."]
+        line += [" Time: ", *listing(families, most=3, separator="; "), "."]
     else:
         line.append(" No kernel's usual time changed, so look at what runs around the kernels.")
     rows: list[list[Line]] = [
@@ -75,7 +75,10 @@ def _on_time(row: RowResult, time: TimeCause | None, passes: Line) -> Note:
 
 def _kernels(place: Place) -> list[Span]:
     def side(count: int, kinds: Sequence[str]) -> list[Span]:
-        return [f"{count} ", *listing(([Quoted(kind)] for kind in kinds), most=3), " kernel" + "s" * (count != 1)]
+        listed = listing(([Quoted(kind)] for kind in kinds), most=3)
+        if len(kinds) > 1:
+            return [f"{count} kernels (", *listed, ")"]
+        return [f"{count} ", *listed, " kernel" + "s" * (count != 1)]
 
     old, new = (side(place.kernels[role], place.kinds[role]) for role in ROLES)
     if not place.kernels["base"]:

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from bot.arguments import format_option
+from bot.judge.costs import FAILING_COSTS
 from bot.judge.results import Report, RowResult, Verdict
 from bot.plan import Side
 from bot.report import figures
-from bot.report.notes import COST_TITLES, cost_text, notes, reproduce_command
+from bot.report.notes import COST_TITLES, cost_text, costs_past_limits, notes, reproduce_command
 from bot.report.page import MARKS, Column, Fold, Line, Note, Page, Quoted, Span, Strong, Table, Tone, listing, name
 
 _RECOMMENDATIONS: dict[Verdict, tuple[Tone, str]] = {
@@ -24,9 +25,9 @@ _FINDINGS: dict[str, tuple[Tone, str]] = {
     "broken": ("bad", "out of tolerance"),
     "compile_seconds": ("bad", "slower to compile"),
     "peak_bytes": ("bad", "using more memory"),
-    "kernels": ("bad", "with more kernels"),
     "inconclusive": ("unsure", "inconclusive"),
     "drifted": ("unsure", "less accurate"),
+    "kernels": ("unsure", "with more kernels"),
     "unavailable": ("unsure", "unavailable"),
     "already-failing": ("unsure", "already out of tolerance"),
     "faster": ("better", "faster"),
@@ -34,11 +35,11 @@ _FINDINGS: dict[str, tuple[Tone, str]] = {
     "new": ("better", "new"),
 }
 _HEADLINED: dict[Verdict, tuple[str, ...]] = {
-    "regression": ("failed", "slower", "broken", *COST_TITLES),
+    "regression": ("failed", "slower", "broken", *FAILING_COSTS),
     "inconclusive": ("inconclusive",),
     "improvement": ("faster", "fixed"),
 }
-_CAVEATS = ("drifted", "unavailable")  # they fail nothing, but a green headline would hide them
+_CAVEATS = ("drifted", "kernels", "unavailable")  # they fail nothing, but a green headline would hide them
 _MOST_NAMED = 20
 _ACCURACY_MARKS = {"pass": "✅", "fixed": "✅", "drifted": "🟡", "already-failing": "🟡", "broken": "❌"}
 _COLUMNS = (
@@ -82,7 +83,8 @@ def comparison_page(report: Report) -> Page:
 
 
 def _findings(row: RowResult) -> list[str]:
-    return [finding for finding in _FINDINGS if finding in (row.speed, row.accuracy, *row.risen_costs)]
+    found = (row.speed, row.accuracy, *costs_past_limits(row))
+    return [finding for finding in _FINDINGS if finding in found]
 
 
 def _worst_first(row: RowResult) -> tuple[int, float]:

@@ -72,6 +72,10 @@ def reproduce_command(plan: Plan, rows: Sequence[str]) -> str:
     return shlex.join(words)
 
 
+def costs_past_limits(row: RowResult) -> list[Cost]:
+    return [*row.risen_costs, "kernels"] if row.more_kernels else row.risen_costs
+
+
 def cost_text(costs: Costs | None, cost: Cost) -> str:
     if costs is None:
         return figures.ABSENT
@@ -115,6 +119,6 @@ def _on_accuracy(row: RowResult) -> Iterator[list[Span]]:
 
 
 def _on_costs(row: RowResult) -> Iterator[list[Span]]:
-    for cost in row.risen_costs:
+    for cost in costs_past_limits(row):
         old, new = cost_text(row.base.costs, cost), cost_text(row.head.costs, cost)
         yield [f": {COST_TITLES[cost].lower()} rose from {old} to {new}, which is past the limit."]

@@ -69,9 +69,9 @@ def name(text: str) -> Quoted:
     return Quoted(text, is_name=True)
 
 
-def listing(lines: Iterable[Line], most: int = 12) -> list[Span]:
+def listing(lines: Iterable[Line], most: int = 12, separator: str = ", ") -> list[Span]:
     items = list(lines)
-    spans = [span for line in items[:most] for span in (", ", *line)][1:]
+    spans = [span for line in items[:most] for span in (separator, *line)][1:]
     return [*spans, f" and {len(items) - most} more"] if len(items) > most else spans
 
 

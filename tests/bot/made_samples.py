@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
+
 from bot.plan import Plan, PlannedRow, Side
-from bot.samples import Failure, Launch, Machine, OutputCheck, RowSamples, Samples, SideRun
+from bot.samples import Failure, Inquiry, Kernel, Launch, Machine, OutputCheck, Profile, RowSamples, Samples, SideRun
 
 CRASH = Failure(stage="run", message="crashed: Segmentation fault", log="kernel 12\nFatal Python error")
 
@@ -22,20 +24,34 @@ def plan(names, **settings):
     )
 
 
-def side_run(seconds, error=4e-7, stall=0.0, variation=0.0, stale=False, **costs):
+def side_run(seconds, error=4e-7, stall=0.0, variation=0.0, stale=False, by_output=None, **costs):
     turns = [[round(seconds * 1e9)]] * 9 + [[round(seconds * (1 + 10 * stall) * 1e9)]]
-    check = OutputCheck(error=error, output="logits", variation=variation, stale=stale)
+    check = OutputCheck(error=error, output="logits", variation=variation, stale=stale, by_output=by_output or {})
     return SideRun(turns=turns, check=check, **{"compile_seconds": 3, "peak_bytes": 2**28, "kernels": 91, **costs})
 
 
-def row(name, change=0.0, noise=0.002, launches=6, base=None, head=None, failures=None):
+def row(name, change=0.0, noise=0.002, launches=6, base=None, head=None, failures=None, recompiled=False, inquiry=None):
     """`base` and `head` are keywords for `side_run`. A side that is in `failures` has no runs."""
     made = []
     for index in range(launches):
         head_seconds = 0.04 / (1 + change) * math.exp(noise * (-1) ** index)
         runs = {"base": side_run(0.04, **base or {}), "head": side_run(head_seconds, **head or {})}
-        made.append(Launch(runs={role: run for role, run in runs.items() if role not in (failures or {})}, seconds=3))
-    return RowSamples(name=name, launches=made, failures=failures or {})
+        runs = {role: run for role, run in runs.items() if role not in (failures or {})}
+        made.append(Launch(runs=runs, seconds=3, recompiled=recompiled))
+    return RowSamples(name=name, launches=made, failures=failures or {}, inquiry=inquiry)
+
+
+def profile(*kernels, **hooks):
+    """Each kernel is its kind, its nodes in one string, and its milliseconds: one figure, or one for each launch."""
+    made = [
+        Kernel(name=nodes or kind, kind=kind, nodes=nodes.split(), seconds=(np.ones(4) * taken / 1000).tolist())
+        for kind, nodes, taken in kernels
+    ]
+    return Profile(kernels=made, **hooks)
+
+
+def inquiry(base, head, **found):
+    return Inquiry(profiles={"base": base, "head": head}, **found)
 
 
 def samples(*rows, **fields):

@@ -1,9 +1,11 @@
 import shutil
 import subprocess
+import time
 import zipfile
 
 import pytest
 
+from bot.builds import store
 from bot.builds.checkout import check_out
 from bot.builds.environments import Recipe, build
 from bot.builds.git import Git
@@ -134,6 +136,65 @@ def test_a_build_is_reused_until_a_dependency_moves(make_repository, tmp_path, m
 
     assert [one.dependencies["perfbot-test-kernels"] for one in (first, second)] == ["1.0", "2.0"]
     subprocess.run([first.python, "-I", "-m", "pip", "--version"], check=True, capture_output=True)
+
+
+def test_a_setup_step_runs_every_time_and_its_exports_last(make_repository, tmp_path):
+    repository, log = make_repository(), tmp_path / "log"
+    repository.commit()
+    recipe = Recipe(f"echo build $TOOL >> {log}", f"echo setup >> {log}; export TOOL=clang SDK=$PWD/sdk", 300, [])
+
+    for _ in range(2):
+        with working_tree(repository) as checkout:
+            built = build(checkout, recipe)
+
+    assert log.read_text().splitlines() == ["setup", "build clang", "setup"]
+    assert built.environment["SDK"] == str(built.checkout / "sdk")
+    with pytest.raises(SideFailed, match="setup command exited with status 5"), working_tree(repository) as checkout:
+        build(checkout, Recipe("true", "exit 5", 300, []))
+
+
+def test_another_toolchain_or_passed_variable_makes_another_build(make_repository, tmp_path, monkeypatch):
+    repository, compiler = make_repository(), tmp_path / "cxx"
+    repository.commit({"kernel.cpp": ""})
+    monkeypatch.setenv("CXX", f"sh {compiler}")
+    builds = []
+    for version, flags in (("12", "-O2"), ("12", "-O2"), ("13", "-O2"), ("13", "-O3")):
+        compiler.write_text(f"echo g++ {version}")
+        monkeypatch.setenv("MY_FLAGS", flags)
+        with working_tree(repository) as checkout:
+            builds.append(build(checkout, Recipe("true", "", 300, ["MY_*"])))
+
+    assert [built.python == builds[0].python for built in builds[:3]] == [True, True, False]
+    assert builds[3].python != builds[2].python
+    assert [built.dependencies["c++"] for built in builds[1:3]] == ["g++ 12", "g++ 13"]
+
+
+def test_old_builds_are_let_go_unless_in_use(make_repository, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(store, "MOST_BUILDS", 2)
+    repository = make_repository()
+    repository.commit()
+
+    def stored(key, checkout):
+        def make():
+            (checkout.home.path / "env/bin").mkdir(parents=True)
+            (checkout.home.path / "env/bin/python").touch()
+            return store.Manifest(home=checkout.home.path, dependencies={})
+
+        time.sleep(0.02)  # file times are coarse
+        return store.stored_build(key, checkout, make).home
+
+    homes = {}
+    with working_tree(repository) as running:
+        homes["in use"] = stored("in use", running)
+        for key in ("reused", "old", "reused", "new"):
+            with working_tree(repository) as checkout:
+                homes[key] = stored(key, checkout)
+    assert [key for key, home in homes.items() if not home.exists()] == ["old"]
+
+    shutil.rmtree(homes["new"])
+    with working_tree(repository) as checkout:
+        assert stored("new", checkout).exists()
 
 
 def test_a_build_times_out(make_repository):

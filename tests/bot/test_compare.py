@@ -147,7 +147,20 @@ def test_the_config_that_is_being_added_serves_both_sides(toy_repository):
     assert toy_repository.compare().rows["toy"]["speed"] == "unchanged"
 
 
-def test_peers(toy_repository):
+def test_calibrate(toy_repository):
+    run = toy_repository.perfbot("calibrate", "--seconds", "0", "--resolution", "50%", "--format", "json")
+
+    counts = [run.report[key] for key in ("unchanged_rows", "unchanged_flagged", "planted_rows", "planted_caught")]
+    assert counts == [1, 0, 1, 1]
+    assert (run.returncode, run.report["false_alarm_rate"] <= 0.01) == (0, True)
+    assert run.report["smallest_change"] <= 0.5
+
+
+def test_peers(toy_repository, tmp_path):
+    # The backend logs each time that it finds its cache empty.
+    log = f"open({str(tmp_path / 'log')!r}, 'a').write('x')"
+    compiling = f"if not (mark := Path.home() / 'compiled').exists(): mark.touch(); {log}"
+    toy_repository.replace("backend.py", "    fault = fault if armed", f"    {compiling}\n    fault = fault if armed")
     threads = min(2, len(os.sched_getaffinity(0)))
 
     run = toy_repository.perfbot("peers", "--threads", threads, "--resolution", "50%", "--format", "json")
@@ -159,6 +172,7 @@ def test_peers(toy_repository):
         "openvino": "pass",
     }
     assert toy["ratio"] == min(peer["ratio"] for peer in toy["peers"].values())
+    assert (tmp_path / "log").read_text() == "x"
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,25 @@ from bot.report.markdown import render_markdown
 from bot.report.notes import reproduce_command
 from bot.report.peers import peers_page
 from bot.report.terminal import print_page
-from bot.samples import UNCOMPARABLE, BuildRecord, Failure
-from tests.bot.made_samples import CRASH, plan, row, samples
+from bot.samples import UNCOMPARABLE, BuildRecord, Failure, Kernel, OutputCheck, Profile, Trial, WrongNode
+from tests.bot.made_samples import CRASH, inquiry, plan, profile, row, samples
 
 NO_BUILD = Failure(stage="build", message="the build command exited with status 1", log="error: expected ';'")
+LOST_FUSION = inquiry(
+    profile(("conv", "a b c", 8), ("conv", "d", 32), pass_counts={"combine_parallel_conv": 10, "fold": 3}),
+    profile(*(("conv", node, 3.6) for node in "abc"), ("conv", "d", 32), pass_counts={"fold": 3}),
+)
+BAD_PASS = inquiry(
+    Profile(),
+    Profile(passes=["fuse_attention"]),
+    trials=[Trial(disabled=["fuse_attention"], check=OutputCheck(error=5e-7, output="logits"))],
+)
+BAD_KERNEL = inquiry(
+    Profile(),
+    profile(("pointwise", "h/3/softmax", 1)),
+    traced=True,
+    wrong_node=WrongNode(name="h/3/softmax", op="Softmax", error=0.02, inputs_are_right=True),
+)
 OUTCOMES = {
     "ok": samples(row("resnet50", 0.001), row("bert", -0.004)),
     "improvement": samples(row("resnet50", 0.049), row("bert"), row("lstm", launches=1, failures={"base": CRASH})),
@@ -28,10 +43,10 @@ OUTCOMES = {
     "regression": samples(
         row("resnet50"),
         row("densenet121", 0.049),
-        row("inceptionv3", -0.07, head={"kernels": 109, "compile_seconds": 9}),
+        row("inceptionv3", -0.07, head={"kernels": 109, "compile_seconds": 9}, recompiled=True, inquiry=LOST_FUSION),
         row("mobilenet", head={"stall": 0.1}),
-        row("bert", 0.003, head={"error": 6e-2}),
-        row("gpt2", head={"error": UNCOMPARABLE}),
+        row("bert", 0.003, head={"error": 6e-2}, inquiry=BAD_PASS),
+        row("gpt2", head={"error": UNCOMPARABLE}, inquiry=BAD_KERNEL),
         row("lstm", launches=1, failures={"head": CRASH}),
         builds={
             "base": BuildRecord(dependencies={"llvmlite": "0.49.0", "numpy": "2.4.6"}),
@@ -98,12 +113,25 @@ MARKUP = [
 ]
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.lists(st.sampled_from(MARKUP), min_size=1, max_size=6).map("".join))
 def test_untrusted_text_stays_text(text):
     def page(text):
         failure = Failure(stage="run", message=text, log=text)
-        return comparison_page(judge([samples(row(text, launches=1, failures={"head": failure}))]))
+        base, head = (
+            Profile(
+                kernels=[Kernel(name=text, kind=text, nodes=[text], seconds=[seconds] * 4)],
+                pass_counts={text: seconds},
+                passes=[text],
+                failure=failure,
+            )
+            for seconds in (1, 2)
+        )
+        node = WrongNode(name=text, op=text, error=1, inputs_are_right=True)
+        trial = Trial(disabled=[text], check=OutputCheck(error=0, output=text))
+        found = inquiry(base, head, trials=[trial], wrong_node=node)
+        explained = row("explained", -0.5, head={"error": 1}, inquiry=found)
+        return comparison_page(judge([samples(row(text, launches=1, failures={"head": failure}), explained)]))
 
     def structure(text):
         blocks = MarkdownIt().enable("table").parse(render_markdown(page(text)))

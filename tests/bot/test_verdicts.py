@@ -5,11 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.errors import InputError
+from bot.judge.schedule import LaunchStep, next_step
 from bot.judge.verdicts import judge, judge_shard
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
-from bot.samples import OPENING, RowSamples, parse_samples
-from tests.bot.made_samples import CRASH, plan, row, samples
+from bot.samples import OPENING, RowSamples, Trial, parse_samples
+from tests.bot.made_samples import CRASH, inquiry, plan, profile, row, samples
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,42 @@ def test_accuracy_three_ways(base, head, accuracy, verdict):
 
 def test_faster_but_wrong_is_a_regression():
     assert judge([samples(row("a", 0.5, head={"error": 1}))]).verdict == "regression"
+
+
+@pytest.mark.parametrize(("other", "error", "accuracy"), [(0.5, 0.3, "broken"), (6e-5, 5e-5, "drifted")])
+def test_an_output_that_was_always_worse_hides_no_other(other, error, accuracy):
+    base, head = ({"error": other, "by_output": {"logits": other, "pooled": each}} for each in (1e-7, error))
+    [result] = judge([samples(row("a", base=base, head=head))]).rows
+    assert (result.accuracy, result.head.check.output, result.head.check.error) == (accuracy, "pooled", error)
+
+
+@pytest.mark.parametrize("rise", [{"compile_seconds": 6}, {"peak_bytes": 2**29}])
+def test_a_cost_past_its_limit_is_a_regression_once_every_reading_shows_it(rise):
+    assert next_step(samples(row("a", launches=1, head=rise))) == LaunchStep("a", recompile=True)
+    confirmed = judge([samples(row("a", launches=4, head=rise, recompiled=True))])
+    assert (confirmed.verdict, confirmed.rows[0].risen_costs) == ("regression", list(rise))
+
+    launches = [*row("a", launches=1, head=rise).launches, *row("a", launches=3, recompiled=True).launches]
+    assert next_step(samples(RowSamples(name="a", launches=launches[:2]))) == LaunchStep("a", recompile=False)
+    assert judge([samples(RowSamples(name="a", launches=launches))]).verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("odd", "caveat"),
+    [
+        (row("a", head={"error": 5e-5}), "1 less accurate"),
+        (row("a", head={"kernels": 120}), "1 with more kernels"),
+        (RowSamples(name="a", skipped=True), "1 unavailable"),
+    ],
+)
+def test_what_fails_nothing_is_still_no_green_light(odd, caveat):
+    page = comparison_page(judge([samples(odd, row("b"))]))
+    assert (page.tone, page.headline) == ("unsure", f"OK to merge: no slowdown of 3% or more, but {caveat}")
+
+
+def test_a_row_that_worked_until_both_sides_failed_is_not_cleared():
+    flaky = row("a", launches=2).model_copy(update={"failures": {"base": CRASH, "head": CRASH}})
+    assert judge([samples(flaky, row("b"))]).verdict == "inconclusive"
 
 
 def test_a_base_that_fails_after_working_clears_nothing():
@@ -80,9 +117,10 @@ ODD_VALUES = [None, 0, -1, 1, 10**14, 10**400, 1e308, 5e-324, float("nan"), floa
 @settings(derandomize=True, max_examples=500, deadline=None)
 @given(st.data())
 def test_damaged_samples_are_refused_or_reported_on(data):
-    document = json.loads(
-        samples(row("a", launches=4), row("b", launches=1, failures={"head": CRASH})).model_dump_json()
-    )
+    hooks = profile(("conv", "a b", 30), pass_counts={"fuse": 1}, passes=["fuse"])
+    found = inquiry(hooks, hooks, trials=[Trial(disabled=["fuse"], check=None)], traced=True)
+    explained = row("a", -0.3, launches=4, head={"error": 1}, inquiry=found)
+    document = json.loads(samples(explained, row("b", launches=1, failures={"head": CRASH})).model_dump_json())
     spots = list(places(document))
     container, key = spots[data.draw(st.integers(0, len(spots) - 1))]
     container[key] = data.draw(st.sampled_from(ODD_VALUES))

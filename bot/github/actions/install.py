@@ -19,7 +19,7 @@ _SOURCE = re.compile(r"(?:git\+)?((?:https?|ssh|file)://[\w.~:/@%+-]+)@([0-9a-f]
 _NAME_A_SOURCE = "name one with --source https://HOST/OWNER/perfbot@COMMIT, with the commit in full"
 
 
-def install(directory: Path, source: str | None) -> Iterator[str]:
+def install(directory: Path, source: str | None, *, backend: str, build: str) -> Iterator[str]:
     """Yields a line for the user about each file. The workflows are replaced; a config is kept."""
     git = Git.containing(directory)
     # perfbot's own repository runs the bot of each pull request's base.
@@ -32,7 +32,7 @@ def install(directory: Path, source: str | None) -> Iterator[str]:
     if (git.root / CONFIG_PATH).exists():
         yield f"kept {CONFIG_PATH}"
     else:
-        files = {CONFIG_PATH: render(CONFIG_PATH.name, pin, "")} | files
+        files = {CONFIG_PATH: render(CONFIG_PATH.name, pin, "", backend=backend, build=build)} | files
     for path, text in files.items():
         (git.root / path).parent.mkdir(parents=True, exist_ok=True)
         (git.root / path).write_text(text, encoding="utf-8")
@@ -43,7 +43,7 @@ def install(directory: Path, source: str | None) -> Iterator[str]:
         yield f"GitHub's runners can't reach that address. Push perfbot to one that they can, and {_NAME_A_SOURCE}."
 
 
-def render(name: str, pin: str | None, branch: str) -> str:
+def render(name: str, pin: str | None, branch: str, **strings: str) -> str:
     # Actions has a use for {{ }}.
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("templates", "github"),
@@ -55,7 +55,8 @@ def render(name: str, pin: str | None, branch: str) -> str:
         keep_trailing_newline=True,
     )
     branch = re.sub(r"[+!]", r"\\\g<0>", branch)  # the filter is a pattern
-    return environment.get_template(f"{name}.j2").render(pin=pin, default_branch=branch, written_by=_WRITTEN_BY)
+    quoted = {key: json.dumps(text, ensure_ascii=False) for key, text in strings.items()}
+    return environment.get_template(f"{name}.j2").render(quoted, pin=pin, default_branch=branch, written_by=_WRITTEN_BY)
 
 
 def _pin(source: str) -> str:

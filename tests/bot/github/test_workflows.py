@@ -23,7 +23,7 @@ def test_the_steps_run_from_the_install_to_the_comment(compiler_repository, make
 
     def prepare(repository):
         repository.configure(build=f"echo built >> {builds}")
-        assert repository.perfbot("init", "--source", source).returncode == 0
+        assert repository.perfbot("init", "--source", source, "--no-check").returncode == 0
 
     with toy_project(make_repository("toy"), matmul_model, None, prepare) as project:
         cache = project.actions.trigger("push", {}).finish()
@@ -48,7 +48,7 @@ def test_the_steps_run_from_the_install_to_the_comment(compiler_repository, make
 
 def test_our_own_workflows_install_the_bot_of_the_base(compiler_repository, matmul_model):
     def prepare(repository):
-        assert repository.perfbot("init").returncode == 0
+        assert repository.perfbot("init", "--no-check").returncode == 0
 
     with toy_project(compiler_repository, matmul_model, None, prepare) as project:
         assert workflows(compiler_repository.root) == workflows(PROJECT), "run `perfbot init`"
