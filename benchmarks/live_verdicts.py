@@ -41,7 +41,7 @@ _DELAYED_RUN = """\
 
 @dataclass(frozen=True)
 class Comparison:
-    base: int  # which of the builds that differ only in a comment
+    base: Sequence[Edit]
     head: Sequence[Edit]
     models: Sequence[str]
     busy: bool = False
@@ -59,14 +59,18 @@ def comparisons() -> dict[str, Comparison]:
     # 27 reports of four rows, over six builds.
     identical = {
         f"identical-{'busy' if n % 3 == 2 else 'quiet'}-{n}": Comparison(
-            n % 6, [comment((n + 1) % 6)], SMALL, n % 3 == 2
+            [comment(n % 6)], [comment((n + 1) % 6)], SMALL, n % 3 == 2
         )
         for n in range(27)
     }
-    planted = {f"planted-{n}": Comparison(n, [comment(n), delay("0.03")], SMALL) for n in range(5)}
-    stalls = {"stall": Comparison(0, [delay("(self.calls % 10 == 0)")], SMALL)}
-    large = {"large": Comparison(0, [comment(1)], ["resnet50", "inceptionv3"])}
-    edits = {f"edit-{name}": Comparison(0, [each.edit], ["mobilenet", "encoder"]) for name, each in MISTAKES.items()}
+    # The base has the code that delays too, so that the delay is all that differs.
+    planted = {f"planted-{n}": Comparison([delay("0")], [comment(n), delay("0.03")], SMALL) for n in range(5)}
+    stalls = {"stall": Comparison([delay("0")], [delay("(self.calls % 10 == 0)")], SMALL)}
+    large = {"large": Comparison([comment(0)], [comment(1)], ["resnet50", "inceptionv3"])}
+    edits = {
+        f"edit-{name}": Comparison([comment(0)], [each.edit], ["mobilenet", "encoder"])
+        for name, each in MISTAKES.items()
+    }
     return identical | planted | stalls | large | edits
 
 
@@ -143,7 +147,7 @@ def main() -> None:
     waiting = [name for name in planned if fnmatchcase(name, arguments.only) and not (folder / f"{name}.json").exists()]
     for name in waiting[: arguments.most]:
         comparison = planned[name]
-        base = subject.commit(f"build-{comparison.base}", [comment(comparison.base)])
+        base = subject.commit(f"before-{name}", comparison.base)
         with neighbour() if comparison.busy else contextlib.nullcontext():
             subject.compare(base, subject.commit(name, comparison.head), comparison.models, folder / f"{name}.json")
     summarise(folder)

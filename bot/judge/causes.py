@@ -1,5 +1,7 @@
 """From a row's inquiry to the cause of its change."""
 
+from collections.abc import Mapping
+
 from pydantic import Field
 
 from bot.judge.mending import search_passes
@@ -23,14 +25,14 @@ class Cause(Record):
     hook_failures: dict[Role, Failure] = Field(default_factory=dict)
 
 
-def find_cause(row: RowSamples, tolerance: float, added_seconds: float | None) -> Cause | None:
-    """`added_seconds` is what the race found for one call, if it found a change."""
+def find_cause(row: RowSamples, tolerance: float, seconds: Mapping[Role, float] | None) -> Cause | None:
+    """`seconds` is each side's time for a call, if the race found a change."""
     if not (inquiry := row.inquiry):
         return None
     base, head = (inquiry.profiles.get(role, Profile()) for role in ROLES)
     time = None
-    if added_seconds and base.kernels is not None and head.kernels is not None:
-        time = time_cause(base.kernels, head.kernels, added_seconds)
+    if seconds and base.kernels is not None and head.kernels is not None:
+        time = time_cause(base.kernels, head.kernels, seconds)
     mended_by = search_passes(row, tolerance).mended_by if inquiry.trials or inquiry.traced else None
     node = inquiry.wrong_node
     return Cause(

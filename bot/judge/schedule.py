@@ -20,6 +20,7 @@ _LEAST_INQUIRY_SECONDS = 60
 class LaunchStep:
     row: str
     recompile: bool = False
+    long: bool = False  # only the total is in doubt
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ def next_step(samples: Samples) -> Step | None:
             return LaunchStep(row.name, recompile=plan.goal == "verdict" and needs_another_reading(row))
     left = plan.seconds_per_shard - sum(map(_spent, samples.rows))
     if affordable := [row for row in rows if row.launches[-1].seconds <= left]:
-        return LaunchStep(min(affordable, key=_spent).name)
+        row = min(affordable, key=_spent)
+        decision = decide_row(row, plan)
+        return LaunchStep(row.name, long=decision.metric == "total" or decision.change == "unchanged")
     return _next_inquiry(samples)
 
 

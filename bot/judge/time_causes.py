@@ -1,7 +1,7 @@
 """Which kernels took the time of a row that changed speed."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,7 @@ from bot.plan import ROLES, Record, Role
 from bot.samples import Kernel
 
 _CHANCE = 0.1  # that the profile's noise passes for a change
-_SMALLEST_SHARE = 0.05  # of the row's change, for a family of kernels
+_SMALLEST_SHARE = 0.1  # of the row's change, for a family of kernels
 _MOST_PLACES = 5
 
 
@@ -61,10 +61,19 @@ class _Group:
         )
 
 
-def time_cause(base: Sequence[Kernel], head: Sequence[Kernel], added_seconds: float) -> TimeCause | None:
+def time_cause(base: Sequence[Kernel], head: Sequence[Kernel], seconds: Mapping[Role, float]) -> TimeCause | None:
+    """`seconds` is each side's time for a call, as the race found it."""
+    added_seconds = seconds["head"] - seconds["base"]
     launches = min((len(kernel.seconds) for kernel in (*base, *head)), default=0)
     if launches < 2:
         return None
+    # Kernels can't take longer than their call. If they seem to, the machine was slower during the profile.
+    profiled = sum(sum(kernel.seconds[:launches]) for kernel in (*base, *head)) / launches
+    scale = min(1, sum(seconds.values()) / profiled) if profiled else 1
+    base, head = (
+        [kernel.model_copy(update={"seconds": [scale * each for each in kernel.seconds]}) for kernel in kernels]
+        for kernels in (base, head)
+    )
     families: dict[Hashable, list[_Group]] = defaultdict(list)
     for group in _match({"base": base, "head": head}):
         families[group.kinds("base"), group.kinds("head")].append(group)

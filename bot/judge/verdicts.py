@@ -95,11 +95,12 @@ def _judge_row(planned: PlannedRow, row: RowSamples, decision: Decision) -> RowR
     estimate = decision.estimate if speed == decision.change else None
     checks = deciding_checks(worst_check(row.runs("base")), worst_check(row.runs("head")), planned.tolerance)
     base, head = (_side_result(planned, row, role, decision, check) for role, check in zip(ROLES, checks, strict=True))
-    added_seconds, risen = None, risen_costs(row)
+    risen = risen_costs(row)
+    seconds: dict[Role, float] | None = None
     if estimate and base.rate:  # the paired estimate is far steadier than two separate averages
         head = head.model_copy(update={"rate": base.rate * (1 + estimate.change)})
         if speed in ("slower", "faster"):
-            added_seconds = planned.batch / base.rate * math.expm1(-estimate.mean)
+            seconds = {"base": planned.batch / base.rate, "head": planned.batch / base.rate * math.exp(-estimate.mean)}
     return RowResult(
         name=row.name,
         speed=speed,
@@ -114,7 +115,7 @@ def _judge_row(planned: PlannedRow, row: RowSamples, decision: Decision) -> RowR
         skipped=row.skipped,
         risen_costs=[cost for cost in risen if cost in FAILING_COSTS],
         more_kernels="kernels" in risen,
-        cause=find_cause(row, planned.tolerance, added_seconds),
+        cause=find_cause(row, planned.tolerance, seconds),
         base=base,
         head=head,
     )

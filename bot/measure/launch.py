@@ -16,11 +16,19 @@ from bot.processes.group import SideFailed
 from bot.samples import Failure, SideRun
 
 _TURN_SECONDS = 0.02  # a machine's speed drifts within a second, so turns are short
-_MAX_CALLS_A_TURN = 16
-_SIDE_SECONDS = 0.6  # beyond this, the luck of a launch outweighs the noise within it
 _MIN_CALLS = 10  # so that a stall on one call in ten is in every launch
 _SLOW_SIDE_SECONDS = 3.0  # unless those calls would take longer than this, and the head is plainly slower anyway
 _MAX_ROUNDS = 60
+
+
+@dataclass(frozen=True)
+class Length:
+    side_seconds: float
+    most_calls_a_turn: int  # every call's time is stored
+
+
+USUAL = Length(0.6, 16)  # beyond this, the luck of a launch outweighs the noise in its typical call
+LONG = Length(1.2, 48)  # but a neighbour's bursts keep averaging out of the total
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Track:
     case: Case
     cores: Sequence[int]  # all that are usable, best first
     limits: Limits
+    length: Length = USUAL
 
 
 def run_launch(
@@ -55,11 +64,11 @@ def started(
         _move_to_fresh_pages(path)
 
 
-def shape_of_launch(call_seconds: float, *, plainly_slower: bool = False) -> tuple[int, int]:
+def shape_of_launch(call_seconds: float, length: Length = USUAL, *, plainly_slower: bool = False) -> tuple[int, int]:
     """Rounds, and calls a turn. The rounds are even, so that each side goes first equally often."""
-    calls = min(math.ceil(_TURN_SECONDS / call_seconds), _MAX_CALLS_A_TURN)
+    calls = min(math.ceil(_TURN_SECONDS / call_seconds), length.most_calls_a_turn)
     fewest = min(_MIN_CALLS, _SLOW_SIDE_SECONDS / call_seconds if plainly_slower else math.inf) / calls
-    rounds = min(max(_SIDE_SECONDS / (calls * call_seconds), fewest), _MAX_ROUNDS)
+    rounds = min(max(length.side_seconds / (calls * call_seconds), fewest), _MAX_ROUNDS)
     return 2 * math.ceil(rounds / 2), calls
 
 
@@ -100,7 +109,7 @@ class Pair:
         if not warm:
             return {}
         rounds, calls = shape_of_launch(
-            max(warm.values()), plainly_slower=warm.get("head", math.inf) > 2 * warm.get("base", 0)
+            max(warm.values()), self.track.length, plainly_slower=warm.get("head", math.inf) > 2 * warm.get("base", 0)
         )
         roles = list(self.workers)
         turns: dict[Role, list[list[int]]] = {role: [] for role in roles}

@@ -3,12 +3,14 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from bot.samples import Machine
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_GLANCE_TICKS = 3
 
 
 def describe_machine() -> Machine:
@@ -23,7 +25,7 @@ def cpu_features() -> list[str]:
     return sorted(match[1].split()) if match else []
 
 
-def usable_cores() -> list[int]:
+def usable_cores(avoiding: Collection[int] = ()) -> list[int]:
     """Best first: whole cores before their hyperthreads, and the highest first, as core 0 takes most interrupts."""
     allowed = sorted(os.sched_getaffinity(0), reverse=True)
     seen: set[str] = set()
@@ -32,7 +34,19 @@ def usable_cores() -> list[int]:
         siblings = _read(Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")) or str(core)
         (hyperthreads if siblings in seen else whole).append(core)
         seen.add(siblings)
-    return (whole + hyperthreads)[: cpu_quota()]
+    return sorted(whole + hyperthreads, key=lambda core: core in avoiding)[: cpu_quota()]
+
+
+def busy_cores() -> set[int]:
+    """Those that something else is using now, such as another perfbot, which prefers the same cores as this one."""
+
+    def idle_ticks() -> dict[int, int]:
+        lines = re.findall(r"^cpu(\d+)(?: \d+){3} (\d+) (\d+)", _read(Path("/proc/stat")), re.M)
+        return {int(core): int(idle) + int(waiting) for core, idle, waiting in lines}
+
+    before = idle_ticks()
+    time.sleep(_GLANCE_TICKS / os.sysconf("SC_CLK_TCK"))
+    return {core for core, ticks in idle_ticks().items() if ticks - before.get(core, 0) < _GLANCE_TICKS / 2}
 
 
 def cpu_quota(cgroups: Path = _CGROUPS) -> int | None:

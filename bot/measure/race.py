@@ -15,8 +15,8 @@ from bot.builds.environments import Build
 from bot.judge.schedule import LaunchStep, ProfileStep, Step, TraceStep, TrialStep, is_finished, next_step
 from bot.measure.adapters import ADAPTERS
 from bot.measure.client import Limits, Subject
-from bot.measure.launch import Track, run_launch
-from bot.measure.machine import usable_cores
+from bot.measure.launch import LONG, USUAL, Track, run_launch
+from bot.measure.machine import busy_cores, usable_cores
 from bot.measure.profiling import profile_sides
 from bot.measure.tracing import trace_wrong_node
 from bot.plan import ROLES, Plan, Role
@@ -76,14 +76,16 @@ class _Runner:
     def __init__(self, grid: Grid, name: str, caches: Caches) -> None:
         self.plan, self.builds, self.caches = grid.samples.plan, grid.builds, caches
         self.row = grid.entries[name].row
-        self.track = Track(self.plan.row(name), grid.entries[name].case, usable_cores(), grid.limits)
+        self.track = Track(
+            self.plan.row(name), grid.entries[name].case, usable_cores(avoiding=busy_cores()), grid.limits
+        )
 
     def launch(self, row: RowSamples, step: LaunchStep) -> RowSamples:
         start = time.monotonic()
         for role in ROLES if step.recompile else ():
             self.caches.drop(row.name, role)
-        cold = step.recompile or not row.launches
-        runs, failures = run_launch(self.track, self._subjects(), cold=cold, in_turn=step.recompile)
+        track, cold = replace(self.track, length=LONG if step.long else USUAL), step.recompile or not row.launches
+        runs, failures = run_launch(track, self._subjects(), cold=cold, in_turn=step.recompile)
         launch = Launch(runs=runs, seconds=time.monotonic() - start, recompiled=step.recompile)
         return row.model_copy(update={"launches": [*row.launches, launch], "failures": row.failures | failures})
 

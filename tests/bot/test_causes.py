@@ -20,8 +20,9 @@ from tests.bot.made_samples import inquiry, profile, row, samples
 PASSES = [f"pass{index}" for index in range(16)]
 
 
-def cause(base, head, added_milliseconds):
-    return time_cause(profile(*base).kernels, profile(*head).kernels, added_milliseconds / 1000)
+def cause(base, head, added_milliseconds, base_milliseconds=100):
+    seconds = {"base": base_milliseconds / 1000, "head": (base_milliseconds + added_milliseconds) / 1000}
+    return time_cause(profile(*base).kernels, profile(*head).kernels, seconds)
 
 
 def test_a_lost_fusion_is_one_place_and_the_rest_is_unexplained():
@@ -42,7 +43,12 @@ def test_one_slow_kernel_shows_among_noisy_ones_and_noise_alone_is_no_cause():
 
     assert [place.name for place in cause(base, [("conv", "n0", 1 + noise), *head[1:]], 1).places] == ["n0"]
     nothing = cause(base, head, 1)
-    assert (nothing.families, nothing.unexplained_seconds) == ([], 1e-3)
+    assert (nothing.families, nothing.unexplained_seconds) == ([], pytest.approx(1e-3))
+
+
+def test_a_profile_on_a_slower_machine_explains_no_more_than_there_is():
+    [place] = cause([("conv", "a", 20)], [("conv", "a", 24)], 2, base_milliseconds=10).places
+    assert place.seconds == pytest.approx({"base": 0.010, "head": 0.012})
 
 
 def searched(outcome, **hooks):

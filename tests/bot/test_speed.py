@@ -73,6 +73,11 @@ def test_every_row_gets_a_first_look_before_undecided_rows_get_more():
     assert next_step(samples(settled)) is None
 
 
+def test_launches_grow_longer_when_only_the_total_is_in_doubt():
+    launches = [*row("a", launches=3).launches, *row("a", launches=1, head={"stall": 0.2}).launches]
+    assert next_step(samples(RowSamples(name="a", launches=launches))) == LaunchStep("a", long=True)
+
+
 def test_the_time_budget_ends_sampling():
     spent = samples(row("noisy", noise=0.2, launches=50))
     assert next_step(spent) is None
