@@ -2,6 +2,7 @@
 
 import random
 
+from tests.bot.github.fake_server import impatient
 from tests.bot.github.project import BROKEN_BUILD, HARMLESS, slowed
 
 FAULT_RATE = 0.15
@@ -78,6 +79,7 @@ FLOWS = (same_repository, fork, failed_build, conflict, push_during_a_run, close
 FLOWS += (benchmark, aside_help_and_mistake, cancel, accept_and_queue)
 
 
+@impatient
 def play(project, seed):
     """What went wrong, if anything."""
     order = random.Random(seed)

@@ -13,7 +13,7 @@ from bot.github.actions.install import WORKFLOWS, render
 from tests.bot.github.fake_actions import Actions
 from tests.bot.github.fake_github import BOT, FakeGitHub, Pull
 from tests.bot.github.fake_runner import Machine
-from tests.bot.github.fake_server import CLIENT_TIMEOUT, FakeServer
+from tests.bot.github.fake_server import FakeServer
 
 BACKEND = (Path(__file__).parent.parent / "toy_backend.py").read_text()
 PIN = f"git+https://example.invalid/perfbot@{'0' * 40}"
@@ -134,7 +134,6 @@ def toy_project(repository, model, measurements, prepare=None):
     repository.commit()
     project = Project(repository, measurements)
     with (
-        mock.patch("bot.github.client.TIMEOUT", CLIENT_TIMEOUT),
         mock.patch("bot.github.retries.FIRST_PAUSE", 0.001),
         mock.patch("bot.github.planning.MERGE_POLL_SECONDS", 0),
         contextlib.closing(project.server),

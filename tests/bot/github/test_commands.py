@@ -31,6 +31,7 @@ def test_it_reacts_at_once_measures_a_fork_or_a_draft_and_sets_the_status(projec
     assert project.states(pull.sha) == ["pending", "success"]
     assert project.report(pull).startswith("## ✅ OK to merge")
     assert len(project.comments(pull)) == 1
+    assert "nothing to accept" in project.ask(pull, "/benchmark accept all")[0]
 
 
 @pytest.mark.parametrize("author", ["triager", "stranger", "ghost"])
@@ -185,6 +186,15 @@ def test_accept_takes_only_a_report_that_the_maintainer_could_have_read(project)
     project.run.cancelled = True
     project.actions.finish()
     assert "a run that failed can't be accepted" in project.ask(pull, "/benchmark accept anyway")[0]
+
+
+def test_findings_that_are_too_many_to_remember_cannot_be_accepted(project, monkeypatch):
+    monkeypatch.setattr("bot.github.publishing._MAX_MEMORY_BYTES", 100)
+    pull = project.open(slowed(4))
+    project.actions.finish()
+
+    assert "too many findings" in project.ask(pull, "/benchmark accept all")[0]
+    assert project.state(pull.sha) == "failure"
 
 
 def test_a_command_that_is_delivered_twice_is_answered_once(project, slow_pull):

@@ -6,6 +6,7 @@ import pytest
 from github import GithubException
 
 from bot.github import retries
+from tests.bot.github.fake_server import impatient
 from tests.bot.github.flows import FLOWS, play
 from tests.bot.github.project import HARMLESS
 
@@ -17,6 +18,7 @@ def test_a_flow_under_random_faults(project, seed):
 
 
 @pytest.mark.parametrize("fault", ["502", "502 after", "time-out after", "late", "403"])
+@impatient
 def test_a_comment_whose_post_fails_is_there_once(project, fault):
     faults = [fault]
     project.server.choose_fault = lambda method, path: (
@@ -43,6 +45,15 @@ def test_a_command_that_the_bot_fails_at_gets_a_reply(project):
     project.server.choose_fault = lambda method, path: "502" if "/pulls/" in path else None
 
     assert "GitHub failed to read the pull request: 502" in project.ask(pull, "/benchmark")[0]
+
+
+def test_a_crash_in_the_bot_is_reported(project, monkeypatch):
+    monkeypatch.setattr("bot.github.concluding.findings_of", lambda report: 1 / 0)
+    pull = project.open(HARMLESS)
+    project.actions.finish()
+
+    assert project.state(pull.sha) == "error"
+    assert "a fault in the bot: ZeroDivisionError" in project.report(pull)
 
 
 @pytest.mark.parametrize(

@@ -208,6 +208,15 @@ def test_a_broken_config_is_explained(project):
     assert "did you mean 'resolution'" in project.report(pull)
 
 
+def test_a_base_whose_config_is_broken_passes_nothing(project):
+    project.push_to("main", fail_on=["nothing"])
+    pull = project.open(HARMLESS)
+    project.actions.finish()
+
+    assert project.state(pull.sha) == "error"
+    assert "fail_on #1: Input should be 'regression', 'inconclusive' or 'error'" in project.report(pull)
+
+
 def test_report_only_passes_the_status_and_is_the_bases_to_choose(project):
     pull = project.open(slowed(4))
     project.run.finish()
