@@ -161,6 +161,37 @@ def verify(
         raise typer.Exit(OUT_OF_TOLERANCE)
 
 
+@app.command()
+def explain(
+    context: typer.Context,
+    model: Model,
+    after: Annotated[
+        list[str] | None, typer.Option(metavar="PASS", help="Show the graph after this pass, `import` or `all`.")
+    ] = None,
+    kernel: Annotated[str | None, typer.Option(help="Show the LLVM IR of this kernel, or of this ONNX node's.")] = None,
+    assembly: Annotated[bool, typer.Option("--assembly", help="With --kernel: assembly instead of LLVM IR.")] = False,
+    inputs: Inputs = None,
+    shape: Shapes = None,
+    threads: Threads = None,
+    target: Target = None,
+    opt_level: OptLevel = None,
+    disable: Disable = None,
+) -> None:
+    """Show what each pass did or refused to do, and the kernels that result."""
+    from compiler.commands.arrays import gather_inputs
+    from compiler.commands.explain import explanation
+    from compiler.frontend.model_file import read_model
+    from compiler.frontend.signature import declared_inputs
+    from compiler.options import parse_options
+
+    if assembly and kernel is None:
+        raise compiler.InputError("--assembly needs --kernel")
+    proto, options = read_model(model), parse_options(_options(context))
+    arrays = gather_inputs(declared_inputs(proto.graph), inputs, options.shapes)
+    for line in explanation(proto, arrays, options, after or [], kernel, assembly):
+        typer.echo(line)
+
+
 def _status(text: str) -> Any:
     from rich.console import Console
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
-from compiler.errors import InputError, UnsupportedError
+from compiler.errors import InputError
 from compiler.frontend.model_file import ModelSource, read_model
 from compiler.frontend.registry import ValueNeededError
 from compiler.frontend.signature import Declared, check_names, check_shapes, declared_inputs
@@ -19,7 +19,6 @@ from compiler.pipeline import compile_artifact
 from compiler.runtime.artifact import Artifact
 from compiler.runtime.executable import Executable, KernelProfile
 
-_LARGEST_FIXED_INPUT = 64  # elements: a shape or a list of axes. Anything larger is data, and changes with each call
 _KEPT_SPECIALISATIONS = 8  # each holds its own packed weights; older ones come back from the disk cache
 
 
@@ -111,12 +110,7 @@ class CompiledModel:
         try:
             executable = Executable(compile_artifact(model, types, known, options))
         except ValueNeededError as needed:
-            for source in needed.inputs:
-                if source.type.size > _LARGEST_FIXED_INPUT:
-                    raise UnsupportedError(
-                        f"{needed.node}: a shape or a setting depends on the data in {source.name!r}"
-                    ) from None
-                self._fixed_names.add(source.name)
+            self._fixed_names.update(needed.small_inputs())
             return None
         self._remember(executable)
         if not known and all(entry.static_shape is not None for entry in self.inputs):

@@ -1,11 +1,13 @@
 """What code generation needs to know about a CPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import llvmlite.binding as llvm
 
 from compiler.errors import InputError, UnsupportedError
+
+_BYTE_DOT = {"avx512vnni", "avxvnni"}
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,10 @@ class Target:
     lanes: int  # 32-bit elements in a vector register
     registers: int
     l2_bytes: int  # the smallest among server CPUs of this level, so that code does not depend on the build machine
+
+    @property
+    def has_byte_dot(self) -> bool:
+        return not _BYTE_DOT.isdisjoint(self.features)
 
 
 _AVX2 = ("avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe")
@@ -41,8 +47,14 @@ def require_features(target_name: str, features: tuple[str, ...]) -> None:
         raise UnsupportedError(f"this CPU cannot run {target_name} code: it lacks {', '.join(missing)}")
 
 
+def _with_byte_dot(target: Target) -> Target:
+    """VNNI, where this CPU has it at the target's width. Asking for `avx2` by name gives code for any AVX2 CPU."""
+    extra = {"avx512": ("avx512vnni",), "avx2": ("avxvnni",)}.get(target.name, ())
+    return target if missing_features(extra) else replace(target, features=target.features + extra)
+
+
 def find_target(name: str) -> Target:
     for target in TARGETS:
         if name == target.name or (name == "host" and not missing_features(target.features)):
-            return target
+            return _with_byte_dot(target) if name in ("host", "avx512") else target
     raise InputError(f"unknown target {name!r}; choose from host, {', '.join(target.name for target in TARGETS)}")

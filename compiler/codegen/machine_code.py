@@ -19,8 +19,9 @@ def initialise_llvm() -> None:
 
 def target_machine(target: Target) -> Any:
     initialise_llvm()
+    features = ",".join(f"+{feature}" for feature in target.features)
     return llvm.Target.from_default_triple().create_target_machine(
-        target.llvm_cpu, opt=2, reloc="pic", codemodel="small"
+        target.llvm_cpu, features, opt=2, reloc="pic", codemodel="small"
     )
 
 
@@ -50,7 +51,7 @@ def kernel_module(symbols: dict[Kernel, str], target: Target) -> Any:
     """Each kernel becomes `i64 symbol(ptr operands, i64 task)`, which returns 0 unless an index was out of range."""
     module = ir.Module()
     for kernel, symbol in symbols.items():
-        code = Emitter(module, symbol, target.lanes)
+        code = Emitter(module, symbol, target)
         addresses = [code.pointer(code.words + at, layout.dtype) for at, layout in enumerate(kernel.operands)]
         kernel.emit(code, addresses, code.number)
         code.finish()

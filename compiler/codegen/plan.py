@@ -1,82 +1,66 @@
-"""Chooses a kernel for each node, lays memory out, and packs it all into an artifact."""
+"""Chooses a kernel for each node, and a place in memory for each operand."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from compiler.codegen.machine_code import kernel_module, object_code
 from compiler.ir.graph import Graph, Node
-from compiler.ir.layout import Layout
-from compiler.kernels.kernel import Kernel
-from compiler.kernels.select import Launch, Selector
+from compiler.kernels.kernel import Kernel, Launch
+from compiler.kernels.pieces import Pieces
+from compiler.kernels.select import select_kernel
+from compiler.kernels.select_contraction import ContractionSelector
 from compiler.kernels.storage import Buffer, Place, aligned
+from compiler.passes.log import PassLog
 from compiler.passes.reuse_memory import lay_out_arena
 from compiler.passes.write_in_place import place_nodes
-from compiler.runtime.artifact import Artifact, Manifest, Port, Step
-from compiler.runtime.memory import allocate
+from compiler.target import Target
 
 
-def build_artifact(
-    graph: Graph,
-    names: tuple[list[str], list[str]],
-    selector: Selector,
-    enabled: Collection[str],
-    counts: dict[str, int],
-) -> Artifact:
-    """`names` are those of the inputs and of the outputs."""
-    places, in_place = place_nodes(graph, "write_in_place" in enabled)
+@dataclass(frozen=True)
+class Plan:
+    inputs: list[Place]
+    outputs: list[Place]
+    launches: dict[Node, Launch]
+    symbols: dict[Kernel, str]
+    offsets: dict[Buffer, int]
+    constant_bytes: int
+    pass_counts: dict[str, int]
+
+    @property
+    def memory_bytes(self) -> int:
+        return max((offset + buffer.nbytes for buffer, offset in self.offsets.items()), default=0)
+
+    def address(self, place: Place) -> int:
+        return self.offsets[place.buffer] + place.layout.offset * place.layout.dtype.itemsize
+
+
+def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[str]) -> Plan:
+    in_place = PassLog()
+    places = place_nodes(graph, in_place if "write_in_place" in enabled else None)
+    contractions = ContractionSelector(target, threads)
     launches = {
         node: launch
         for node in graph.nodes
-        if (launch := selector.select(node, [places[source] for source in node.inputs], places[node]))
+        if (launch := select_kernel(node, [places[source] for source in node.inputs], places[node], contractions))
     }
+    copies = {node: launch.kernel for node, launch in launches.items() if isinstance(launch.kernel, Pieces)}
+    if "vectorise_copies" not in enabled:
+        launches |= {
+            node: replace(launches[node], kernel=replace(copy, is_vectorised=False)) for node, copy in copies.items()
+        }
+        copies = {}
     inputs, outputs = ([places[node] for node in nodes] for nodes in (graph.inputs, graph.outputs))
-    touched = [
-        [place.buffer for place in step] for step in (inputs, *(launch.places for launch in launches.values()), outputs)
-    ]
+    steps = [inputs, *(launch.places for launch in launches.values()), outputs]
     # In the order of use, so that prefetching past the end of one layer's weights fetches the next layer's.
-    offsets, constant_bytes = _in_a_row(buffer for step in touched for buffer in step if buffer.contents is not None)
-    arena, reused = lay_out_arena(
-        [[buffer for buffer in step if buffer not in offsets] for step in touched], "reuse_memory" in enabled
+    offsets, constant_bytes = _in_a_row(
+        place.buffer for step in steps for place in step if place.buffer.contents is not None
     )
+    variables = [[place.buffer for place in step if place.buffer not in offsets] for step in steps]
+    arena, reused = lay_out_arena(variables, "reuse_memory" in enabled)
     offsets |= {buffer: constant_bytes + offset for buffer, offset in arena.items()}
-    memory_bytes = max((offset + buffer.nbytes for buffer, offset in offsets.items()), default=0)
-    memory = allocate(memory_bytes)
-    for buffer, offset in offsets.items():
-        if (contents := buffer.contents) is not None:
-            np.ndarray(contents.shape, contents.dtype, memory, offset)[...] = contents
-
-    def address(place: Place) -> int:
-        return offsets[place.buffer] + place.layout.offset * place.layout.dtype.itemsize
-
-    def ports(port_names: list[str], port_places: list[Place]) -> list[Port]:
-        return [
-            Port(name=name, dtype=place.layout.dtype.name, shape=place.layout.shape, offset=address(place))
-            for name, place in zip(port_names, port_places, strict=True)
-        ]
-
-    symbols: dict[Kernel, str] = {}
-    steps = [
-        _step(
-            node,
-            launch,
-            symbols.setdefault(launch.kernel, f"{launch.kernel.kind}_{len(symbols)}"),
-            map(address, launch.places),
-        )
-        for node, launch in launches.items()
-    ]
-    manifest = Manifest(
-        target=selector.target.name,
-        features=selector.target.features,
-        threads=selector.threads,
-        constant_bytes=constant_bytes,
-        memory_bytes=memory_bytes,
-        inputs=ports(names[0], inputs),
-        outputs=ports(names[1], outputs),
-        steps=steps,
-        pass_counts=counts | {"write_in_place": in_place, "reuse_memory": reused},
-    )
-    return Artifact(manifest, object_code(kernel_module(symbols, selector.target), selector.target), memory)
+    kernels = dict.fromkeys(launch.kernel for launch in launches.values())
+    symbols = {kernel: f"{kernel.kind}_{number}" for number, kernel in enumerate(kernels)}
+    counts = {"write_in_place": in_place.fired, "vectorise_copies": len(copies), "reuse_memory": reused}
+    return Plan(inputs, outputs, launches, symbols, offsets, constant_bytes, counts)
 
 
 def _in_a_row(buffers: Iterable[Buffer]) -> tuple[dict[Buffer, int], int]:
@@ -84,20 +68,3 @@ def _in_a_row(buffers: Iterable[Buffer]) -> tuple[dict[Buffer, int], int]:
     for buffer in dict.fromkeys(buffers):
         offsets[buffer], end = end, end + aligned(buffer.nbytes)
     return offsets, end
-
-
-def _step(node: Node, launch: Launch, symbol: str, addresses: Iterable[int]) -> Step:
-    return Step(
-        symbol=symbol,
-        tasks=launch.kernel.tasks,
-        operands=list(addresses),
-        kind=launch.kernel.kind,
-        nodes=node.origins,
-        result=str(node.type),
-        flops=launch.kernel.flops,
-        bytes=sum(min(_distinct_bytes(place.layout), place.buffer.nbytes) for place in launch.places),
-    )
-
-
-def _distinct_bytes(layout: Layout) -> int:
-    return layout.with_axes([axis for axis in layout.axes if axis[1]]).size * layout.dtype.itemsize

@@ -10,8 +10,8 @@ import onnx
 import onnxruntime
 
 from compiler.errors import ModelError
-from compiler.frontend.importer import live_nodes
 from compiler.frontend.model_file import read_model
+from compiler.frontend.order import live_nodes
 from compiler.ir.graph import Array
 from compiler.model import compile
 

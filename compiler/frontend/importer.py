@@ -1,122 +1,180 @@
-"""Walks an ONNX graph and calls each node's converter."""
+"""Walks an ONNX graph and calls each node's converter. Functions are inlined, and so is the taken branch of an `If`."""
 
-import inspect
-from collections.abc import Mapping, Sequence
-from functools import cache
-from graphlib import CycleError, TopologicalSorter
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import onnx
 
 import compiler.frontend.ops  # noqa: F401
 from compiler.errors import ModelError, UnsupportedError
-from compiler.frontend.registry import CONVERTERS, ValueNeededError
+from compiler.frontend.functions import bind_attributes, is_standard, opset_of, standard_function
+from compiler.frontend.order import live_nodes
+from compiler.frontend.registry import CONVERTERS, TAKE_HALVES, ValueNeededError, keywords_of, scalar_of
 from compiler.frontend.tensors import tensor_array
 from compiler.ir import build
-from compiler.ir.graph import Array, Graph, Node, TensorType, reachable
+from compiler.ir.graph import FLOAT32, HALVES, Array, Graph, Node, TensorType, reachable
 from compiler.ir.ops import Input
 
 OLDEST_OPSET = 7
-_DEFAULT_DOMAINS = ("", "ai.onnx")
-_signature = cache(inspect.signature)
+_DEEPEST_NESTING = 32  # of functions and branches
+_MOST_NODES = 500_000  # once functions are inlined
+
+Operands = Sequence[Node | None]
 
 
 def import_model(model: onnx.ModelProto, types: Mapping[str, TensorType], known: Mapping[str, Array]) -> Graph:
     """`types` has every input, in order. Those in `known` are compiled in as constants."""
     inputs = {name: build.apply(Input(name, tensor)) for name, tensor in types.items()}
-    values = inputs | {name: build.constant(array) for name, array in known.items()}
-    outputs = _Importer(model).import_graph(model.graph, values)
+    values: dict[str, Any] = inputs | {name: build.constant(array) for name, array in known.items()}
+    outputs = _Importer(model).import_graph(model.graph, _Scope(ChainMap(values), opset_of(model.opset_import)))
     return Graph(tuple(inputs.values()), tuple(outputs))
+
+
+@dataclass(frozen=True)
+class _Scope:
+    values: ChainMap[str, Node | onnx.TensorProto | None]  # None for an optional input that a call leaves out
+    opset: int
+    attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)  # of the call that we are inside
+    prefix: str = ""
+    standard_op: str | None = None  # the node whose standard definition we are inside
+    depth: int = 0
+
+    def optional(self, name: str) -> Node | None:
+        if not name:
+            return None
+        if name not in self.values:
+            raise ModelError(f"nothing in the model produces {name!r}")
+        value = self.values[name]
+        if isinstance(value, onnx.TensorProto):  # converted on first use, so that unused weights cost nothing
+            value = self.values[name] = build.constant(tensor_array(value))
+        return value
 
 
 class _Importer:
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._opset = max(
-            (entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAINS), default=0
-        )
-        self._checker = onnx.checker.C.CheckerContext()
-        self._checker.ir_version = onnx.IR_VERSION
-        self._checker.opset_imports = dict.fromkeys(_DEFAULT_DOMAINS, self._opset)
+        self._functions = {
+            (function.domain, function.name, function.overload): function for function in model.functions
+        }
         self._named: set[Node] = set()
+        self._converted = 0
 
-    def import_graph(self, graph: onnx.GraphProto, values: dict[str, Node]) -> list[Node]:
-        weights = {tensor.name: tensor for tensor in graph.initializer}
+    def import_graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Node]:
+        scope.values.update({tensor.name: tensor for tensor in graph.initializer})
+        return self._import_nodes(graph.node, [output.name for output in graph.output], scope)
 
-        def look_up(name: str) -> Node:
-            if name not in values:
-                if name not in weights:
-                    raise ModelError(f"nothing in the model produces {name!r}")
-                values[name] = build.constant(tensor_array(weights[name]))
-            return values[name]
+    def _import_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Node]:
+        if scope.depth > _DEEPEST_NESTING:
+            raise UnsupportedError(f"functions and branches nest more than {_DEEPEST_NESTING} deep")
+        for node in live_nodes(nodes, outputs):
+            operands = [scope.optional(name) for name in node.input]
+            scope.values.update(zip(node.output, self._import_node(node, operands, scope), strict=False))
+        results = [result for name in outputs if (result := scope.optional(name))]
+        if len(results) < len(outputs):
+            raise ModelError("an output has no name")
+        return results
 
-        for node in live_nodes(graph.node, [output.name for output in graph.output]):
-            results = self._convert(node, [look_up(name) if name else None for name in node.input])
-            values.update(zip(node.output, results, strict=False))
-        return [look_up(output.name) for output in graph.output]
-
-    def _convert(self, node: onnx.NodeProto, operands: list[Node | None]) -> Sequence[Node]:
-        name = node.name or node.output[0]
-        where = f"node {name!r} ({node.op_type})"
+    def _import_node(self, node: onnx.NodeProto, operands: Operands, scope: _Scope) -> Sequence[Node]:
+        name = scope.standard_op or scope.prefix + (node.name or next(filter(None, node.output)))
+        where = f"node {name!r} ({node.op_type})" if scope.standard_op is None else f"in its {node.op_type}"
         try:
-            results = self._call_converter(node, operands)
+            self._converted += 1
+            if self._converted > _MOST_NODES:
+                raise UnsupportedError(f"the model has more than {_MOST_NODES:,} nodes")
+            results = self._dispatch(bind_attributes(node, scope.attributes), operands, scope, name)
+            if extra := [output for output in node.output[len(results) :] if output]:
+                raise UnsupportedError(f"the output {extra[0]!r} is not supported")
         except (UnsupportedError, MemoryError) as error:
             raise UnsupportedError(f"{where}: {error}") from None
         except ValueNeededError as needed:
             needed.node = where
             raise
-        except (ValueError, IndexError, onnx.checker.ValidationError) as error:
-            raise ModelError(f"{where}: {str(error).splitlines()[0]}") from error
+        except (ModelError, ValueError, LookupError, ArithmeticError, onnx.checker.ValidationError) as error:
+            raise ModelError(f"{where}: {str(error).partition(chr(10))[0]}") from error
         for made in reachable(results, known=self._named.__contains__):
             self._named.add(made)
             if made.inputs:
                 made.origins = (name,)
         return results
 
-    def _call_converter(self, node: onnx.NodeProto, operands: list[Node | None]) -> Sequence[Node]:
-        if node.domain not in _DEFAULT_DOMAINS:
+    def _dispatch(self, node: onnx.NodeProto, operands: Operands, scope: _Scope, name: str) -> Sequence[Node]:
+        inner = replace(scope, values=scope.values.new_child(), depth=scope.depth + 1)
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            return self._inline(function, function.attribute_proto, node, operands, replace(inner, prefix=f"{name}/"))
+        if not is_standard(node.domain):
             raise UnsupportedError(f"the domain {node.domain!r} is not supported")
-        if node.op_type not in CONVERTERS:
-            raise UnsupportedError("the op is not supported")
-        if not OLDEST_OPSET <= self._opset <= onnx.defs.onnx_opset_version():
-            raise UnsupportedError(f"opset {self._opset} is outside {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}")
-        onnx.checker.check_node(node, self._checker)
-        converter = CONVERTERS[node.op_type]
-        parameters = _signature(converter).parameters
-        keywords = {attribute.name: _attribute_value(attribute) for attribute in node.attribute}
-        for keyword in keywords:
-            if keyword not in parameters or parameters[keyword].kind is not inspect.Parameter.KEYWORD_ONLY:
-                raise UnsupportedError(f"the attribute {keyword!r} is not supported")
-        context = {"opset": self._opset, "outputs": len(node.output)}
-        keywords |= {key: value for key, value in context.items() if key in parameters}
-        result = converter(*operands, **keywords)
-        results = [result] if isinstance(result, Node) else result
-        if extra := [name for name in node.output[len(results) :] if name]:
-            raise UnsupportedError(f"the output {extra[0]!r} is not supported")
-        return results
+        if not OLDEST_OPSET <= scope.opset <= onnx.defs.onnx_opset_version() and not _is_unchanged(node, scope.opset):
+            raise UnsupportedError(f"opset {scope.opset} is outside {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}")
+        if node.op_type == "If" and operands and (condition := operands[0]):
+            branch = onnx.helper.get_node_attr_value(node, "then_branch" if scalar_of(condition) else "else_branch")
+            return self.import_graph(branch, inner)
+        if node.op_type in CONVERTERS:
+            return _convert(node, operands, scope.opset)
+        function, defaults = standard_function(node, operands, scope.opset)
+        _check(node, scope.opset)
+        return self._inline(function, defaults, node, operands, replace(inner, standard_op=name))
+
+    def _inline(
+        self,
+        function: onnx.FunctionProto,
+        defaults: Iterable[onnx.AttributeProto],
+        call: onnx.NodeProto,
+        operands: Operands,
+        scope: _Scope,
+    ) -> list[Node]:
+        arguments: dict[str, Any] = dict.fromkeys(function.input) | dict(zip(function.input, operands, strict=False))
+        attributes = {attribute.name: attribute for attribute in (*defaults, *call.attribute)}
+        inner = replace(
+            scope,
+            values=ChainMap(arguments),
+            attributes=attributes,
+            opset=opset_of(function.opset_import) or scope.opset,
+        )
+        wanted = [name for name, given in zip(function.output, call.output, strict=False) if given]
+        results = dict(zip(wanted, self._import_nodes(function.node, wanted, inner), strict=True))
+        # An output that the call leaves out still holds its position.
+        return [results.get(name, results[wanted[0]]) for name in function.output[: len(call.output)]]
+
+
+def _is_unchanged(node: onnx.NodeProto, opset: int) -> bool:
+    """Whether the op meant the same in an older opset as in the oldest supported one."""
+    if not (opset < OLDEST_OPSET and onnx.defs.has(node.op_type, opset)):
+        return False
+    return bool(onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version <= opset)
+
+
+def _check(node: onnx.NodeProto, opset: int) -> None:
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
+    # The checker refuses an op that the standard has since replaced, although its meaning is clear.
+    if not (onnx.defs.has(node.op_type, opset) and onnx.defs.get_schema(node.op_type, opset).deprecated):
+        onnx.checker.check_node(node, context)
+
+
+def _convert(node: onnx.NodeProto, operands: Operands, opset: int) -> Sequence[Node]:
+    _check(node, opset)
+    converter = CONVERTERS[node.op_type]
+    parameters = keywords_of(converter)
+    for attribute in node.attribute:
+        if attribute.name not in parameters:
+            raise UnsupportedError(f"the attribute {attribute.name!r} is not supported")
+    keywords = {attribute.name: _attribute_value(attribute) for attribute in node.attribute}
+    keywords |= {
+        key: value for key, value in {"opset": opset, "outputs": len(node.output)}.items() if key in parameters
+    }
+    first_float = next((x.dtype for x in operands if x and (x.dtype.kind == "f" or x.dtype in HALVES)), FLOAT32)
+    widens = node.op_type not in TAKE_HALVES
+    result = converter(*(build.widen(x) if x and widens else x for x in operands), **keywords)
+    results = [result] if isinstance(result, Node) else result
+    narrows = widens and first_float in HALVES
+    return [build.narrow(x, first_float) if narrows and x.dtype == FLOAT32 else x for x in results]
 
 
 def _attribute_value(attribute: onnx.AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, onnx.TensorProto):
         return tensor_array(value)
+    if attribute.type == onnx.AttributeProto.STRINGS:
+        return [text.decode() for text in value]
     return value.decode() if isinstance(value, bytes) else value
-
-
-def live_nodes(nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[onnx.NodeProto]:
-    """Dead code goes first, so that an op which no output needs is never refused. The rest is sorted."""
-    producers: dict[str, int] = {}
-    for position, node in enumerate(nodes):
-        for name in filter(None, node.output):
-            if producers.setdefault(name, position) != position:
-                raise ModelError(f"two nodes produce {name!r}")
-    needs: dict[int, list[int]] = {}
-    pending = [producers[name] for name in outputs if name in producers]
-    while pending:
-        position = pending.pop()
-        if position not in needs:
-            needs[position] = [producers[name] for name in nodes[position].input if name in producers]
-            pending += needs[position]
-    try:
-        return [nodes[position] for position in TopologicalSorter(needs).static_order()]
-    except CycleError as error:
-        raise ModelError(f"the graph has a cycle through {nodes[error.args[1][0]].output[0]!r}") from None

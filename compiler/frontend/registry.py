@@ -4,25 +4,47 @@ A converter takes the node's inputs by position (None where one is left out) and
 attribute that it does not declare is refused. It may also ask for `opset`, and for `outputs`, the number of results.
 """
 
+import inspect
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
+from compiler.errors import UnsupportedError
 from compiler.ir.evaluate import evaluate
 from compiler.ir.graph import Array, Node, reachable, require
 from compiler.ir.ops import Input
 
 Converter = Callable[..., Node | Sequence[Node]]
 CONVERTERS: dict[str, Converter] = {}
+TAKE_HALVES: set[str] = set()
+_PASSES_ON: dict[Converter, Callable[..., Any]] = {}
 
+_LARGEST_FIXED_INPUT = 64  # elements: a shape or a list of axes
 _Converter = TypeVar("_Converter", bound=Converter)
 
 
-def converts(*op_types: str) -> Callable[[_Converter], _Converter]:
+def converts(
+    *op_types: str, takes_halves: bool = False, passes_on: Callable[..., Any] | None = None
+) -> Callable[[_Converter], _Converter]:
+    """A converter sees halves as float32, and its results are narrowed again, unless it `takes_halves` as they are.
+
+    One that hands its other keywords to `passes_on` declares that function's attributes too.
+    """
+
     def register(converter: _Converter) -> _Converter:
         CONVERTERS.update(dict.fromkeys(op_types, converter))
+        TAKE_HALVES.update(op_types if takes_halves else ())
+        if passes_on:
+            _PASSES_ON[converter] = passes_on
         return converter
 
     return register
+
+
+@cache
+def keywords_of(converter: Converter) -> frozenset[str]:
+    own = (name for name, entry in inspect.signature(converter).parameters.items() if entry.kind is entry.KEYWORD_ONLY)
+    return frozenset(own) | (keywords_of(_PASSES_ON[converter]) if converter in _PASSES_ON else frozenset())
 
 
 class ValueNeededError(Exception):
@@ -33,11 +55,18 @@ class ValueNeededError(Exception):
         self.inputs = inputs
         self.node = ""
 
+    def small_inputs(self) -> list[str]:
+        """Their names. A large one is data, which changes with each call, so the model is refused."""
+        for source in self.inputs:
+            if source.type.size > _LARGEST_FIXED_INPUT:
+                raise UnsupportedError(f"{self.node}: a shape or a setting depends on the data in {source.name!r}")
+        return [source.name for source in self.inputs]
+
 
 def value_of(node: Node) -> Array:
     """The value of an operand that has to be known when compiling."""
-    if inputs := [source.op for source in reachable([node]) if isinstance(source.op, Input)]:
-        raise ValueNeededError(inputs)
+    if not node.is_known:
+        raise ValueNeededError([source.op for source in reachable([node]) if isinstance(source.op, Input)])
     return evaluate([node], {})[0]
 
 

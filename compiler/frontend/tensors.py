@@ -4,13 +4,11 @@ import numpy as np
 import onnx
 
 from compiler.errors import ModelError, UnsupportedError
-from compiler.ir.graph import Array, DType
+from compiler.ir.graph import BOOL, FLOAT32, FLOAT64, HALVES, Array, DType
 
+_INTEGERS = (np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
 _SUPPORTED: dict[int, DType] = {
-    onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype
-    for dtype in map(
-        np.dtype, ("float32", "float64", "bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
-    )
+    onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in (BOOL, *_INTEGERS, *HALVES, FLOAT32, FLOAT64)
 }
 
 

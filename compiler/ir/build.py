@@ -1,5 +1,6 @@
 """Functions that make nodes, with NumPy's broadcasting and without no-ops."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate
@@ -8,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from compiler.errors import UnsupportedError
-from compiler.ir.graph import BOOL, FLOAT32, Array, DType, Node, Op, Shape, require
+from compiler.ir.evaluate import evaluate
+from compiler.ir.graph import BOOL, FLOAT32, HALVES, Array, DType, Node, Op, Shape, require
+from compiler.ir.layout import Layout
 from compiler.ir.ops import Assemble, Constant, Pointwise
 from compiler.ir.program import FUNCTIONS, Argument, Call, Program, Statistic, neutral_element
 from compiler.ir.views import Broadcast, Reshape, Slice, Transpose
@@ -46,6 +49,13 @@ def with_rank(source: Node, rank: int) -> Node:
     return reshape(source, (1,) * (rank - source.rank) + source.shape)
 
 
+def merge_axes(source: Node, axes: range) -> Node:
+    return reshape(
+        source,
+        (*source.shape[: axes.start], math.prod(source.shape[axes.start : axes.stop]), *source.shape[axes.stop :]),
+    )
+
+
 def transpose(source: Node, order: Iterable[int]) -> Node:
     order = tuple(order)
     return source if order == tuple(range(source.rank)) else apply(Transpose(order), source)
@@ -56,7 +66,7 @@ def broadcast(source: Node, shape: Shape) -> Node:
     return source if shape == source.shape else apply(Broadcast(shape), source)
 
 
-def narrow(source: Node, axis: int, indices: range) -> Node:
+def take(source: Node, axis: int, indices: range) -> Node:
     if indices == range(source.shape[axis]):
         return source
     return apply(
@@ -75,58 +85,102 @@ def _assemble(shape: Shape, pieces: Sequence[tuple[Node, Shape]]) -> Node:
     return apply(Assemble(shape, tuple(corner for _, corner in kept)), *(piece for piece, _ in kept))
 
 
-def _replaced(values: Sequence[int], axis: int, value: int) -> Shape:
+def replaced(values: Sequence[int], axis: int, value: int) -> Shape:
     return (*values[:axis], value, *values[axis + 1 :])
 
 
 def concat(pieces: Sequence[Node], axis: int) -> Node:
-    agree = len({(piece.rank, _replaced(piece.shape, axis, 0)) for piece in pieces}) == 1
+    agree = len({(piece.rank, replaced(piece.shape, axis, 0)) for piece in pieces}) == 1
     require(agree, f"cannot join {' and '.join(str(piece.type) for piece in pieces)} along axis {axis}")
     *starts, total = accumulate((piece.shape[axis] for piece in pieces), initial=0)
-    corners = [_replaced((0,) * pieces[0].rank, axis, start) for start in starts]
-    return _assemble(_replaced(pieces[0].shape, axis, total), list(zip(pieces, corners, strict=True)))
+    corners = [replaced((0,) * pieces[0].rank, axis, start) for start in starts]
+    return _assemble(replaced(pieces[0].shape, axis, total), list(zip(pieces, corners, strict=True)))
 
 
-def pad(source: Node, before: Sequence[int], after: Sequence[int], value: ArrayLike) -> Node:
+def pad(source: Node, before: Sequence[int], after: Sequence[int], value: Node | ArrayLike) -> Node:
+    fill = reshape(value, ()) if isinstance(value, Node) else constant(value, source.dtype)
     shape = tuple(map(sum, zip(before, source.shape, after, strict=True)))
     pieces = [(source, tuple(before))]
     for axis in range(source.rank):
         # A slab covers the whole of the later axes, and only the source's part of the earlier ones.
         for start, extent in (0, before[axis]), (shape[axis] - after[axis], after[axis]):
-            slab = filled((*source.shape[:axis], extent, *shape[axis + 1 :]), value, source.dtype)
+            slab = folded(broadcast(fill, (*source.shape[:axis], extent, *shape[axis + 1 :])))
             pieces.append((slab, (*before[:axis], start) + (0,) * (source.rank - axis - 1)))
     return _assemble(shape, pieces)
 
 
-def _check_dtype(function: str, dtype: DType) -> None:
-    if dtype.kind not in FUNCTIONS[function].kinds or (function in ("exp", "log", "tanh", "erf") and dtype != FLOAT32):
+def checked_function(function: str, dtype: DType) -> str:
+    if dtype.kind not in FUNCTIONS[function].kinds:
         raise UnsupportedError(f"{function} is not supported on {dtype}")
+    return function
 
 
-def call(function: str, *operands: Operand, dtype: DType | None = None) -> Node:
+def pointwise(function: str, operands: Sequence[Node], dtype: DType) -> Node:
+    result = Call(dtype, function, tuple(range(len(operands))))
+    program = Program((*(Argument(node.dtype, index) for index, node in enumerate(operands)), result))
+    rank = max(node.rank for node in operands)
+    return apply(Pointwise(program), *(with_rank(node, rank) for node in operands))
+
+
+def is_call(node: Node, function: str) -> bool:
+    """Whether the node is one scalar function of its inputs, as nodes are until they are fused."""
+    return isinstance(node.op, Pointwise) and not node.op.axes and node.op.program.functions == [function]
+
+
+def call(function: str, *operands: Operand) -> Node:
     """A scalar function on broadcast operands. Python numbers take the dtype of the last node."""
     like = [operand for operand in operands if isinstance(operand, Node)][-1].dtype
-    _check_dtype(function, like)
+    checked_function(function, like)
     nodes = [operand if isinstance(operand, Node) else constant(operand, like) for operand in operands]
     expected = [BOOL, like, like] if function == "where" else [like] * len(nodes)
     found = [node.dtype for node in nodes]
     require(found == expected, f"cannot apply {function} to {' and '.join(map(str, found))}")
-    result = Call(dtype or FUNCTIONS[function].result or like, function, tuple(range(len(nodes))))
-    program = Program((*(Argument(node.dtype, index) for index, node in enumerate(nodes)), result))
-    rank = max(node.rank for node in nodes)
-    return apply(Pointwise(program), *(with_rank(node, rank) for node in nodes))
+    return pointwise(function, nodes, FUNCTIONS[function].result or like)
 
 
 add, sub, mul, div = (partial(call, function) for function in ("add", "sub", "mul", "div"))
 
 
 def cast(source: Node, dtype: DType) -> Node:
-    return source if dtype == source.dtype else call("cast", source, dtype=dtype)
+    if dtype == source.dtype:
+        return source
+    if FLOAT32 not in (source.dtype, dtype) and (source.dtype in HALVES or dtype in HALVES):
+        source = cast(source, FLOAT32)
+    return pointwise("cast", [source], dtype)
+
+
+def narrow(source: Node, half: DType) -> Node:
+    return pointwise("narrow", [source], half)
+
+
+def widen(source: Node) -> Node:
+    """A half as float32. One that was computed in float32 is taken from there, so it is never rounded or stored."""
+    if source.dtype not in HALVES:
+        return source
+    return source.inputs[0] if is_call(source, "narrow") else cast(source, FLOAT32)
+
+
+def reshape_operand(operand: Node, domain: Shape, shape: Shape) -> Node | None:
+    """What broadcasts to `shape` as `operand` does to `domain`, if a reshape can give it."""
+    spread = Layout.dense(operand.type).broadcast(domain).reshape(shape)
+    return reshape(operand, (extent if stride else 1 for extent, stride in spread.axes)) if spread else None
+
+
+def take_operand(operand: Node, ranges: Sequence[range]) -> Node:
+    """The part of a broadcast operand that goes with these ranges of the domain."""
+    for axis, indices in enumerate(ranges):
+        operand = operand if operand.shape[axis] == 1 else take(operand, axis, indices)
+    return operand
+
+
+def folded(node: Node) -> Node:
+    """As a constant, if its value is known."""
+    return constant(evaluate([node], {})[0]) if node.is_known and node.inputs else node
 
 
 def reduce(function: str, source: Node, axes: Iterable[int]) -> Node:
     """The reduced axes stay, as unit axes."""
-    _check_dtype(function, source.dtype)
+    checked_function(function, source.dtype)
     axes = tuple(sorted({axis for axis in axes if source.shape[axis] != 1}))
     if not axes:
         return source

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +18,10 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
-BOOL, FLOAT32, FLOAT64, INT64 = (np.dtype(name) for name in ("bool", "float32", "float64", "int64"))
+BOOL, INT8, UINT8, INT32, INT64 = (np.dtype(name) for name in ("bool", "int8", "uint8", "int32", "int64"))
+FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+# These two are only ever stored, moved and converted: arithmetic on them is done in float32.
+HALVES = FLOAT16, BFLOAT16 = np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
 
 
 class ShapeError(ValueError):
@@ -53,6 +57,8 @@ class TensorType:
 class Op(ABC):
     """An operation with one result. Equal ops on the same inputs give the same value."""
 
+    is_input: ClassVar[bool] = False
+
     @abstractmethod
     def infer(self, *inputs: TensorType) -> TensorType:
         """The type of the result, or a `ShapeError`."""
@@ -68,6 +74,10 @@ class Node:
     inputs: tuple[Node, ...]
     type: TensorType
     origins: tuple[str, ...] = ()  # the ONNX nodes that it stands for
+
+    def __post_init__(self) -> None:
+        # Whether its value can be worked out when compiling.
+        self.is_known: bool = all(source.is_known for source in self.inputs) and not self.op.is_input
 
     @property
     def shape(self) -> Shape:
@@ -127,6 +137,14 @@ class Graph:
                 readers[source].append(node)
         return readers
 
-    def count_uses(self) -> Counter[Node]:
+    def rebuild(self, replace: Callable[[Node, dict[Node, Node]], Node | None]) -> Graph:
+        """`replace` gets each node, inputs first, and what the earlier ones became. None keeps the node's op."""
+        current: dict[Node, Node] = {}
+        for node in self.nodes:
+            current[node] = replace(node, current) or node.with_inputs(current[source] for source in node.inputs)
+        return Graph(self.inputs, tuple(current[output] for output in self.outputs))
+
+    @cached_property
+    def uses(self) -> Counter[Node]:
         """Readers of each node, counting the caller as a reader of the outputs."""
         return Counter({node: len(readers) for node, readers in self.readers.items()}) + Counter(self.outputs)

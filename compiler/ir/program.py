@@ -5,17 +5,32 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from compiler.ir.graph import BOOL, Array, DType, Shape
+
+_Input = TypeVar("_Input")
 
 
 def _divide(dividend: Array, divisor: Array) -> Any:
     if dividend.dtype.kind == "f":
         return dividend / divisor
     return (dividend - np.fmod(dividend, divisor)) // divisor  # ONNX rounds towards zero
+
+
+def _power(base: Array, exponent: Array) -> Any:
+    return np.power(base.astype(np.float64), exponent)
+
+
+def _quantize(x: Array, scale: Array, zero: Array) -> Any:
+    limits = np.iinfo(zero.dtype)
+    return np.clip(np.rint(x / scale) + zero, limits.min, limits.max)
+
+
+def _dequantize(stored: Array, zero: Array, scale: Array) -> Any:
+    return (stored.astype(np.int32) - zero).astype(scale.dtype) * scale
 
 
 @dataclass(frozen=True)
@@ -26,6 +41,7 @@ class Function:
 
 
 _NUMBER, _ANY = "fiu", "fiub"
+TRIGONOMETRY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")
 FUNCTIONS = {
     "add": Function(np.add, _NUMBER),
     "sub": Function(np.subtract, _NUMBER),
@@ -35,6 +51,9 @@ FUNCTIONS = {
     "min": Function(np.minimum, _ANY),
     "neg": Function(np.negative, "fi"),
     "abs": Function(np.abs, _NUMBER),
+    "remainder": Function(np.fmod, _NUMBER),  # has the sign of the dividend
+    "pow": Function(_power, "f"),
+    "round": Function(np.rint, "f"),
     "floor": Function(np.floor, "f"),
     "ceil": Function(np.ceil, "f"),
     "sqrt": Function(np.sqrt, "f"),
@@ -42,6 +61,9 @@ FUNCTIONS = {
     "log": Function(np.log, "f"),
     "tanh": Function(np.tanh, "f"),
     "erf": Function(np.vectorize(math.erf, otypes=[float]), "f"),
+    **{name: Function(getattr(np, name), "f") for name in TRIGONOMETRY},
+    "shift_left": Function(np.left_shift, "iu"),
+    "shift_right": Function(np.right_shift, "iu"),
     "equal": Function(np.equal, _ANY, BOOL),
     "less": Function(np.less, _NUMBER, BOOL),
     "less_equal": Function(np.less_equal, _NUMBER, BOOL),
@@ -49,7 +71,11 @@ FUNCTIONS = {
     "or": Function(np.bitwise_or, "iub"),
     "xor": Function(np.bitwise_xor, "iub"),
     "where": Function(np.where, _ANY),
-    "cast": Function(np.asarray, _ANY),  # every step converts to its own dtype
+    # Every step converts its result to its own dtype, so these two have nothing left to do.
+    "cast": Function(np.asarray, _ANY + "V"),
+    "narrow": Function(np.asarray, "f"),  # to a half, where the model does not ask for the rounding: see `build.widen`
+    "quantize": Function(_quantize, "iu"),
+    "dequantize": Function(_dequantize, "fi"),
 }
 
 
@@ -119,6 +145,10 @@ class Program:
     def functions(self) -> list[str]:
         return [step.function for step in self.steps if isinstance(step, Call | Statistic)]
 
+    @property
+    def is_identity(self) -> bool:
+        return len(self.steps) == 1 and isinstance(self.steps[0], Argument)
+
     def needed_for(self, position: int, known: Iterable[int] = ()) -> list[int]:
         """The steps to run, in order, to get one step's value from the `known` ones."""
         known, needed = set(known), {position}
@@ -126,6 +156,15 @@ class Program:
             if earlier in needed and earlier not in known:
                 needed.update(self.steps[earlier].operands)
         return sorted(needed - known)
+
+    def with_first(self, first: _Input, inputs: Sequence[_Input]) -> tuple[Program, list[_Input]]:
+        """The same computation on the distinct inputs, reordered so that `first` is argument 0."""
+        arguments = list(dict.fromkeys([first, *inputs]))
+        steps = [
+            replace(step, index=arguments.index(inputs[step.index])) if isinstance(step, Argument) else step
+            for step in self.steps
+        ]
+        return Program(tuple(steps)), arguments
 
     def evaluate(self, arguments: Sequence[Array], axes: Shape = ()) -> Array:
         values: list[Array] = []

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from compiler.ir.graph import BOOL, DType
+from compiler.ir.graph import BOOL, INT32, UINT8, DType
 from compiler.ir.layout import Layout
-from compiler.kernels.values import INDEX, INT32, Index, Value, call_external, literal, llvm_type, type_suffix
-
-BYTE = np.dtype("uint8")
+from compiler.kernels.values import INDEX, Index, Value, call_external, literal, llvm_type, type_suffix
 
 
 def offset_of(layout: Layout, position: Index) -> Index:
@@ -36,7 +34,7 @@ class Address:
 
     @property
     def _stored(self) -> DType:
-        return BYTE if self.dtype == BOOL else self.dtype
+        return UINT8 if self.dtype == BOOL else self.dtype
 
     def __add__(self, elements: Index) -> Address:
         if isinstance(elements, int):
@@ -48,19 +46,19 @@ class Address:
     def as_type(self, dtype: DType) -> Address:
         return replace(self, dtype=dtype)
 
-    def load(self, lanes: int = 1, count: int | None = None, stride: int = 1) -> Value:
+    def load(self, lanes: int = 1, count: int | None = None, stride: int = 1, alignment: int | None = None) -> Value:
         """`count` elements into the first lanes. Memory past them is not touched."""
         count, stored = count or lanes, self._stored
         vector_type = llvm_type(stored, lanes)
         if lanes > 1 and stride == 0:
-            return self.load().splat(lanes)
+            return self.load(alignment=alignment).splat(lanes)
         if lanes > 1 and (stride != 1 or count == 1):
             vector = literal(self.builder, 0, self.dtype, lanes)
             for lane in range(count):
                 vector = vector.with_lane(lane, (self + lane * stride).load())
             return vector
         if count == lanes:
-            loaded = self.builder.load(self.llvm, typ=vector_type, align=stored.itemsize)
+            loaded = self.builder.load(self.llvm, typ=vector_type, align=alignment or stored.itemsize)
         else:
             operands = [self.llvm, first_lanes(self.builder, count, lanes).llvm, vector_type(None)]
             loaded = call_external(

@@ -9,28 +9,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
-from compiler.ir.graph import FLOAT32, Array
+from compiler.ir.graph import UINT8
 from compiler.ir.layout import Layout
 from compiler.ir.program import Program
-from compiler.kernels.address import BYTE, Address, offset_of
+from compiler.kernels.address import Address, offset_of
 from compiler.kernels.contraction_schedule import Schedule
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.kernel import Kernel, Row, ceil_div, round_up, store_with_epilogue
+from compiler.kernels.products import Products
 from compiler.kernels.storage import CACHE_LINE
 from compiler.kernels.values import Index, Value
 
 _UNROLL = 4  # steps in depth for each turn of the loop; more only fills the instruction cache
 _LONGEST_UNROLL = 24  # where the innermost axes are short, as with 3 colour channels, they are unrolled whole
-
-
-def pack_weights(weights: Array, width: int) -> Array:
-    """[..., depth, columns] as [..., panels, depth, width]."""
-    missing = -weights.shape[-1] % width
-    if missing:
-        weights = np.pad(weights, [(0, 0)] * (weights.ndim - 1) + [(0, missing)])
-    return weights.reshape(*weights.shape[:-1], -1, width).swapaxes(-2, -3)
 
 
 @dataclass(frozen=True)
@@ -39,6 +30,7 @@ class Contraction(Kernel):
     other arguments and the result, all [batch..., rows..., columns]."""
 
     kind = "contraction"
+    products: Products
     epilogue: Program
     schedule: Schedule
 
@@ -60,7 +52,7 @@ class Contraction(Kernel):
 
     @property
     def flops(self) -> int:
-        return 2 * self.operands[-1].size * self.depth
+        return 2 * self.operands[-1].size * self.depth * self.products.terms
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -103,7 +95,7 @@ class _TaskWriter:
         self.turns = min(ceil_div(self.schedule.block_depth, self.unrolled.size), self.looped.size)  # in one block
         self.partial_sums = None
         if self.turns < self.looped.size:
-            self.partial_sums = code.scratch(self.schedule.task_rows * self.schedule.tile_columns, FLOAT32)
+            self.partial_sums = code.scratch(self.schedule.task_rows * self.schedule.tile_columns, kernel.products.sums)
         self.turn_offsets = None
         if len(self.looped.shape) > 1:  # one load is cheaper than taking the turn apart into taps and channels
             self.turn_offsets = code.table(self.looped.offsets())
@@ -123,9 +115,10 @@ class _TaskWriter:
         self, panel: Address, first_turn: Value, row: Index, height: int, vectors: list[tuple[int, int]]
     ) -> list[list[Value]]:
         code, (left, right, *_, result) = self.code, self.kernel.operands
+        products = self.kernel.products
         row_layout = left.pick(range(self.kernel.batch_rank, len(result.shape) - 1))
         starts = [self.left + offset_of(row_layout, row + at) for at in range(height)]
-        variables = [[code.variable(code.vector(0, FLOAT32)) for _ in vectors] for _ in starts]
+        variables = [[code.variable(code.vector(0, products.sums)) for _ in vectors] for _ in starts]
         with code.loop(first_turn, (first_turn + self.turns).at_most(self.looped.size)) as turn:
             offset = (self.turn_offsets + turn).load() if self.turn_offsets else offset_of(self.looped, turn)
             sources = [start + offset for start in starts]
@@ -133,11 +126,11 @@ class _TaskWriter:
             sums = [[variable.get() for variable in line] for line in variables]
             for step in range(self.unrolled.size):
                 line = Row(weights + step * right.strides[-2], right.strides[-1])
-                factors = [line.load(code, start, count) for start, count in vectors]
+                factors = [products.factor(code, line.load(code, start, count)) for start, count in vectors]
                 for at, source in enumerate(sources):
-                    scalar = (source + offset_of(self.unrolled, step)).load(code.lanes, stride=0)
+                    scalar = products.scalar(code, source + offset_of(self.unrolled, step))
                     sums[at] = [
-                        scalar.intrinsic("fmuladd", factor, total)
+                        products.accumulate(code, total, scalar, factor)
                         for factor, total in zip(factors, sums[at], strict=True)
                     ]
             for line_variables, line_sums in zip(variables, sums, strict=True):
@@ -150,10 +143,10 @@ class _TaskWriter:
     def _prefetch(self, panel: Address, first_turn: Value, turn: Value, row: Index) -> None:
         """The next block of weights follows this one in memory. Each turn of each tile fetches an equal share of it."""
         schedule = self.schedule
-        turn_bytes = self.unrolled.size * schedule.tile_columns * FLOAT32.itemsize
+        turn_bytes = self.unrolled.size * schedule.tile_columns * panel.dtype.itemsize
         share = ceil_div(turn_bytes, ceil_div(min(schedule.task_rows, self.kernel.rows), schedule.tile_rows))
         tile = (row - self.first_row) // schedule.tile_rows
-        next_block = panel.as_type(BYTE) + (first_turn + self.turns).at_most(self.looped.size) * turn_bytes
+        next_block = panel.as_type(UINT8) + (first_turn + self.turns).at_most(self.looped.size) * turn_bytes
         ahead = next_block + (tile * self.turns - first_turn) * share + turn * share
         for line in range(0, round_up(share, CACHE_LINE), CACHE_LINE):
             (ahead + line).prefetch(level=2)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from compiler.kernels.kernel import ceil_div, round_up
 from compiler.target import Target
 
-_FLOAT_BYTES = 4
 _MOST_ROWS = 8  # each row needs an address register
 
 
@@ -26,20 +25,23 @@ class Problem:
     depth: int
     columns: int
     row_bytes: int  # new input that each row brings; a conv's windows overlap
+    weight_bytes: int  # of one element of the right operand
+    operand_registers: int  # that one loaded vector takes
     packed: bool  # whether the right operand is weights, laid out in the order that they are read
 
 
 def choose_schedule(problem: Problem, target: Target, threads: int) -> Schedule:
+    is_fused = target.lanes > 4 and problem.operand_registers == 1  # otherwise a product needs a register too
+    spare_registers = target.registers - (not is_fused)
     tiles = [
         (rows, vectors)
         for rows in range(1, min(_MOST_ROWS, problem.rows) + 1)
         for vectors in range(1, min(8, ceil_div(problem.columns, target.lanes)) + 1)
-        if rows * vectors + min(rows, vectors) + 1 <= target.registers - (target.lanes == 4)
+        if rows * vectors + (min(rows, vectors) + 1) * problem.operand_registers <= spare_registers
     ]
     rows, vectors = min(tiles, key=lambda tile: _cycles(problem, target, *tile))
     columns = vectors * target.lanes
-    weight_bytes = problem.depth * problem.columns * _FLOAT_BYTES
-    weights_stay = weight_bytes <= target.l2_bytes // 2
+    weights_stay = problem.depth * problem.columns * problem.weight_bytes <= target.l2_bytes // 2
     if weights_stay:
         # A few tiles of input stay in L1 while every panel passes them, and the output is written in order.
         task_rows, task_columns = 4 * rows, round_up(problem.columns, columns)
@@ -49,7 +51,7 @@ def choose_schedule(problem: Problem, target: Target, threads: int) -> Schedule:
         task_rows, task_columns = round_up(ceil_div(problem.rows, blocks), rows), columns
     task_rows, task_columns = _share_out(problem, threads, rows, columns, task_rows, task_columns)
     # Two blocks of weights, the one in use and the one on its way, take a quarter of L2.
-    depth_blocks = ceil_div(problem.depth * columns * _FLOAT_BYTES, target.l2_bytes // 8)
+    depth_blocks = ceil_div(problem.depth * columns * problem.weight_bytes, target.l2_bytes // 8)
     block_depth = ceil_div(problem.depth, depth_blocks)
     return Schedule(rows, columns, task_rows, task_columns, block_depth, prefetch=problem.packed and not weights_stay)
 

@@ -1,6 +1,7 @@
 """Control flow and variables inside one generated function."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from compiler.ir.graph import Array, DType
-from compiler.kernels.address import BYTE, Address
+from compiler.ir.graph import UINT8, Array, DType
+from compiler.kernels.address import Address
 from compiler.kernels.storage import CACHE_LINE
 from compiler.kernels.values import INDEX, POINTER, Index, Value, literal, llvm_type
+from compiler.target import Target
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,29 @@ class Emitter:
 
     SIGNATURE = ir.FunctionType(llvm_type(INDEX), [POINTER, llvm_type(INDEX)])
 
-    def __init__(self, module: Any, name: str, lanes: int = 1) -> None:
+    def __init__(self, module: Any, name: str, target: Target) -> None:
         function = ir.Function(module, self.SIGNATURE, name)
         function.attributes.add("nounwind")
         self._entry = ir.IRBuilder(function.append_basic_block())
         self.builder = ir.IRBuilder(function.append_basic_block())
         self._entry.position_before(self._entry.branch(self.builder.block))
-        self.lanes = lanes
+        self.target, self.lanes = target, target.lanes
         self.words = Address(self.builder, function.args[0], INDEX)
         self.number = Value(self.builder, function.args[1], INDEX)
         self.result = self.variable(self.index(0))
 
     def finish(self) -> None:
         self.builder.ret(self.result.get().llvm)
+
+    def widened_for(self, dtypes: Iterable[DType]) -> "Emitter":
+        """With as many lanes as fill a register, if all these dtypes are narrower than 32 bits."""
+        factor = max(4 // max(dtype.itemsize for dtype in dtypes), 1)
+        return self.with_lanes(self.target.lanes * factor) if self.lanes > 1 else self
+
+    def with_lanes(self, lanes: int) -> "Emitter":
+        other = copy.copy(self)
+        other.lanes = lanes
+        return other
 
     def index(self, number: Index) -> Value:
         return number if isinstance(number, Value) else literal(self.builder, number, INDEX)
@@ -69,11 +81,11 @@ class Emitter:
         return variable
 
     def scratch(self, elements: int, dtype: DType) -> Address:
-        return Address(self.builder, self._stack(ir.ArrayType(llvm_type(BYTE), elements * dtype.itemsize)), dtype)
+        return Address(self.builder, self._stack(ir.ArrayType(llvm_type(UINT8), elements * dtype.itemsize)), dtype)
 
     def table(self, numbers: Array) -> Address:
         data = bytearray(np.array(numbers, INDEX).tobytes())
-        contents = ir.Constant(ir.ArrayType(llvm_type(BYTE), len(data)), data)
+        contents = ir.Constant(ir.ArrayType(llvm_type(UINT8), len(data)), data)
         table = ir.GlobalVariable(self.builder.module, contents.type, self.builder.module.get_unique_name("table"))
         table.initializer, table.global_constant, table.linkage, table.align = contents, True, "private", CACHE_LINE
         return Address(self.builder, self.builder.bitcast(table, POINTER), INDEX)

@@ -4,12 +4,15 @@ import operator
 from collections.abc import Callable, Iterable, MutableMapping
 from functools import partial
 
+import numpy as np
 from llvmlite import ir
 
-from compiler.ir.program import Argument, Call, Literal, Program
+from compiler.ir.graph import FLOAT32, INT32
+from compiler.ir.program import TRIGONOMETRY, Argument, Call, Literal, Program
 from compiler.kernels import vector_math
 from compiler.kernels.emitter import Emitter
-from compiler.kernels.values import Value
+from compiler.kernels.halves import convert
+from compiler.kernels.values import Value, call_external, llvm_type
 
 
 def _extreme(beats: Callable[[Value, Value], Value], first: Value, second: Value) -> Value:
@@ -28,8 +31,62 @@ def _divide(dividend: Value, divisor: Value) -> Value:
     return (dividend * divisor).where(traps, dividend / divisor.where(~traps, 1))
 
 
+def _remainder(dividend: Value, divisor: Value) -> Value:
+    if dividend.dtype.kind == "f":
+        return _from_c_library("fmod", dividend, divisor)
+    return (dividend - _divide(dividend, divisor) * divisor).where(~divisor.equals(0), 0)
+
+
+def _shift_left(value: Value, bits: Value) -> Value:
+    return (value << bits).where((bits >= 0) & (bits < 8 * value.dtype.itemsize), 0)
+
+
+def _shift_right(value: Value, bits: Value) -> Value:
+    last = 8 * value.dtype.itemsize - 1
+    return (value >> bits).where((bits >= 0) & (bits <= last), value >> last >> 1)
+
+
 def _intrinsic(name: str, x: Value) -> Value:
     return x.intrinsic(name)
+
+
+def _from_c_library(name: str, *operands: Value) -> Value:
+    """Lane by lane, for the functions that models rarely apply to large tensors."""
+    result = operands[0]
+    symbol, scalar = name + "f" * (result.dtype == FLOAT32), llvm_type(result.dtype)
+    for lane in range(result.lanes):
+        called = call_external(result.builder, symbol, scalar, [operand.lane(lane).llvm for operand in operands])
+        result = result.with_lane(lane, Value(result.builder, called, result.dtype))
+    return result
+
+
+def _transcendental(name: str, x: Value) -> Value:
+    generated: Value = getattr(vector_math, name)(x) if x.dtype == FLOAT32 else _from_c_library(name, x)
+    return generated
+
+
+def _sine(name: str, x: Value) -> Value:
+    if x.dtype != FLOAT32:
+        return _from_c_library(name, x)
+    builder = x.builder
+    result, usual_block = vector_math.sine(x, quarter_turns=name == "cos"), builder.block
+    is_huge = builder.bitcast((x.intrinsic("fabs") > vector_math.LARGEST_ANGLE).llvm, ir.IntType(x.lanes))
+    with builder.if_then(builder.icmp_unsigned("!=", is_huge, is_huge.type(0)), likely=False):
+        # Only the huge lanes, so that a result does not depend on its neighbours.
+        exact = _from_c_library(name, x).where(x.intrinsic("fabs") > vector_math.LARGEST_ANGLE, result)
+        rare_block = builder.block
+    merged = builder.phi(x.llvm.type)
+    merged.add_incoming(result.llvm, usual_block)
+    merged.add_incoming(exact.llvm, rare_block)
+    return Value(builder, merged, x.dtype, x.lanes)
+
+
+def _quantize(x: Value, scale: Value, zero: Value) -> Value:
+    # The reciprocal can move a tie by one step, and is several times quicker than a division.
+    steps = x * (1 / scale) if isinstance(scale.llvm, ir.Constant) else x / scale
+    low, high = (limit - zero.to(FLOAT32) for limit in (np.iinfo(zero.dtype).min, np.iinfo(zero.dtype).max))
+    clamped = steps.where(steps > low, low).at_most(high)
+    return (clamped + vector_math.ROUNDER).bits_as(INT32) + zero.to(INT32)  # the low bits are the result
 
 
 EMITTERS: dict[str, Callable[..., Value]] = {
@@ -44,10 +101,13 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "floor": partial(_intrinsic, "floor"),
     "ceil": partial(_intrinsic, "ceil"),
     "sqrt": partial(_intrinsic, "sqrt"),
-    "exp": vector_math.exp,
-    "log": vector_math.log,
-    "tanh": vector_math.tanh,
-    "erf": vector_math.erf,
+    "round": partial(_intrinsic, "rint"),
+    "remainder": _remainder,
+    **{name: partial(_from_c_library, name) for name in ("pow", *TRIGONOMETRY)},
+    **{name: partial(_transcendental, name) for name in ("exp", "log", "tanh", "erf")},
+    **{name: partial(_sine, name) for name in ("sin", "cos")},
+    "shift_left": _shift_left,
+    "shift_right": _shift_right,
     "equal": Value.equals,
     "less": operator.lt,
     "less_equal": operator.le,
@@ -55,7 +115,10 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "or": operator.or_,
     "xor": operator.xor,
     "where": lambda condition, chosen, otherwise: chosen.where(condition, otherwise),
-    "cast": lambda x: x,  # every step converts to its own dtype
+    "cast": lambda x: x,
+    "narrow": lambda x: x,
+    "quantize": _quantize,
+    "dequantize": lambda stored, zero, scale: (stored.to(INT32) - zero.to(INT32)).to(scale.dtype) * scale,
 }
 
 
@@ -74,6 +137,5 @@ def emit_steps(
             case Literal():
                 values[position] = code.vector(step.value, step.dtype)
             case Call():
-                values[position] = EMITTERS[step.function](*(values[operand] for operand in step.operands)).to(
-                    step.dtype
-                )
+                result = EMITTERS[step.function](*(values[operand] for operand in step.operands))
+                values[position] = convert(result, step.dtype)

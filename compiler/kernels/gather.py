@@ -1,11 +1,14 @@
-"""Looks entries up in a table. An index out of range makes the kernel fail; it is never followed."""
+"""Reads and updates the entries of a table. An index out of range makes the kernel fail; it is never followed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from compiler.kernels.address import Address
+from compiler.ir.program import Program
+from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
-from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div
+from compiler.kernels.functions import EMITTERS
+from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div, emit_whole
+from compiler.kernels.pointwise import PointwiseLoop
 from compiler.kernels.values import INDEX, Value
 
 
@@ -32,10 +35,40 @@ class Lookup(Kernel):
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         with code.loop(task * self._task_rows, ((task + 1) * self._task_rows).at_most(self._rows)) as row:
             table, indices, result = (Row.of(*operand, row) for operand in zip(addresses, self.operands, strict=True))
-            index = indices.start.load().to(INDEX)
-            index = (index + self.entries).where(index < 0, index)
-            is_valid = (index >= 0) & (index < self.entries)
-            code.result.set(code.result.get().where(is_valid, 1))
-            entry = Row(table.start + index.where(is_valid, 0) * self.entry_stride, table.stride)
+            index = _checked(code, indices.start.load(), self.entries)
+            entry = Row(table.start + index * self.entry_stride, table.stride)
             for column, count in code.pieces(self.operands[-1].shape[-1], code.lanes):
                 result.store(entry.load(code, column, count), column, count)
+
+
+@dataclass(frozen=True)
+class Update(Kernel):
+    """The operands are a table, indices, updates and the result. One task, because updates to one entry are ordered."""
+
+    kind = "scatter"
+    function: str | None
+
+    @property
+    def tasks(self) -> int:
+        return 1
+
+    def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
+        table, indices, updates, result = self.operands
+        emit_whole(PointwiseLoop.over([table, result], Program.identity(table.dtype)), code, addresses[::3])
+        with code.loop(0, indices.size) as row:
+            index = _checked(code, (addresses[1] + offset_of(indices, row)).load(), table.shape[0])
+            update, entry = Row.of(addresses[2], updates, row), Row.of(addresses[3], result, index)
+            for column, count in code.pieces(table.shape[1], code.lanes):
+                value = update.load(code, column, count)
+                if self.function:
+                    value = EMITTERS[self.function](entry.load(code, column, count), value)
+                entry.store(value, column, count)
+
+
+def _checked(code: Emitter, index: Value, entries: int) -> Value:
+    """The index from the front. One that is out of range fails the kernel, and stands for entry 0."""
+    index = index.to(INDEX)
+    index = (index + entries).where(index < 0, index)
+    is_valid = (index >= 0) & (index < entries)
+    code.result.set(code.result.get().where(is_valid, 1))
+    return index.where(is_valid, 0)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from compiler.ir.layout import Layout
@@ -10,6 +10,7 @@ from compiler.ir.program import Program
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import emit_steps
+from compiler.kernels.storage import Place
 from compiler.kernels.values import Index, Value
 
 # Elements that a memory-bound task covers: enough to hide the call, few enough to share out evenly.
@@ -42,6 +43,23 @@ class Kernel(ABC):
 
     @abstractmethod
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None: ...
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Kernel
+    places: Sequence[Place]  # one for each of the kernel's operands
+
+
+def layouts_of(places: Sequence[Place]) -> tuple[Layout, ...]:
+    """The offsets go into the pointers, so that layers of one shape share their code."""
+    return tuple(replace(place.layout, offset=0) for place in places)
+
+
+def emit_whole(kernel: Kernel, code: Emitter, addresses: Sequence[Address]) -> None:
+    """All of a kernel's tasks, as a stage of another kernel."""
+    with code.loop(0, kernel.tasks) as task:
+        kernel.emit(code, addresses, task)
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,7 @@ class PointwiseLoop(Kernel):
         return ceil_div(self.rows, self.task_shape[0]) * ceil_div(self.columns, self.task_shape[1])
 
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
+        code = code.widened_for(step.dtype for step in self.program.steps)
         task_rows, task_columns = self.task_shape
         column_blocks = ceil_div(self.columns, task_columns)
         first_row, first_column = task // column_blocks * task_rows, task % column_blocks * task_columns

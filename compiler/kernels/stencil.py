@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from compiler.ir.contractions import sum_dtype
 from compiler.ir.program import Program, neutral_element
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import EMITTERS
+from compiler.kernels.halves import convert
 from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div, store_with_epilogue
 from compiler.kernels.values import Index, Value
 
@@ -45,6 +47,7 @@ class Stencil(Kernel):
         return 2 * self.operands[0].size * self.weighted
 
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
+        code = code.widened_for(step.dtype for step in self.epilogue.steps)
         *_, width, channels = self.operands[-1].shape
         line_axes = range(self._rank - 2)
         outer = list(zip(addresses, self.operands, strict=True))[1 + self.weighted :]
@@ -64,13 +67,14 @@ class Stencil(Kernel):
         image = self.operands[0]
         tap_lines = image.pick(range(self._rank - 1, len(image.shape) - 2))
         (taps, tap_stride), pixel_stride = image.axes[-2], image.strides[self._rank - 2]
-        neutral = code.vector(neutral_element(self.function, image.dtype), image.dtype)
+        dtype = sum_dtype(image.dtype, self.operands[1].dtype) if self.weighted else image.dtype
+        neutral = code.vector(neutral_element(self.function, dtype), dtype)
         totals = [code.variable(neutral) for _ in range(pixels)]
         with code.loop(0, tap_lines.size) as tap_line:
             start = corner + offset_of(tap_lines, tap_line)
             loaded: dict[int, Value] = {}
             factors = [
-                Row.of(weights, self.operands[1], tap_line * taps + tap).load(code, channel, count)
+                convert(Row.of(weights, self.operands[1], tap_line * taps + tap).load(code, channel, count), dtype)
                 for tap in range(taps * self.weighted)
             ]
             for at, variable in enumerate(totals):
@@ -78,7 +82,7 @@ class Stencil(Kernel):
                 for tap in range(taps):
                     offset = at * pixel_stride + tap * tap_stride
                     if offset not in loaded:
-                        loaded[offset] = Row(start + offset, image.strides[-1]).load(code, channel, count)
+                        loaded[offset] = Row(start + offset, image.strides[-1]).load(code, channel, count).to(dtype)
                     total = EMITTERS[self.function](
                         loaded[offset] * factors[tap] if self.weighted else loaded[offset], total
                     )

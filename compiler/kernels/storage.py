@@ -1,6 +1,6 @@
 """Buffers, and the places in them that kernels read and write."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from compiler.ir.build import constant_value
 from compiler.ir.graph import Array, Node, TensorType
@@ -27,11 +27,6 @@ class Place:
     def seen_as(self, layout: Layout | None) -> "Place":
         assert layout is not None
         return Place(self.buffer, layout)
-
-    @property
-    def shape_only(self) -> Layout:
-        """The offset goes into the pointer, so that layers of one shape share their code."""
-        return replace(self.layout, offset=0)
 
 
 def constant_storage(array: Array) -> Place:

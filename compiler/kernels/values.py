@@ -10,22 +10,23 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from compiler.ir.graph import BOOL, DType
+from compiler.ir.graph import BOOL, FLOAT32, FLOAT64, HALVES, INT32, INT64, DType
 
-INT32, INDEX = np.dtype("int32"), np.dtype("int64")
+INDEX = INT64
 POINTER = ir.PointerType()
 
 
 @cache
 def llvm_type(dtype: DType, lanes: int = 1) -> Any:
-    floats = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
-    element = floats[dtype.itemsize] if dtype.kind == "f" else ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
+    """Halves are held as their bits, because LLVM would call a library for them on CPUs that cannot convert them."""
+    floats = {FLOAT32: ir.FloatType(), FLOAT64: ir.DoubleType()}
+    element = floats.get(dtype) or ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
     return element if lanes == 1 else ir.VectorType(element, lanes)
 
 
 @lru_cache(maxsize=4096)
 def _constant(data: bytes, dtype: DType) -> Any:
-    elements = [llvm_type(dtype)(number) for number in np.frombuffer(data, dtype).tolist()]
+    elements = [llvm_type(dtype)(number) for number in np.frombuffer(data, "u2" if dtype in HALVES else dtype).tolist()]
     return elements[0] if len(elements) == 1 else ir.Constant(llvm_type(dtype, len(elements)), elements)
 
 
@@ -149,9 +150,11 @@ class Value:
         return self.where(self < limit, limit)
 
     def bits_as(self, dtype: DType) -> Value:
-        return self._holding(self.builder.bitcast(self.llvm, llvm_type(dtype, self.lanes)), dtype)
+        lanes = self.lanes * self.dtype.itemsize // dtype.itemsize
+        return Value(self.builder, self.builder.bitcast(self.llvm, llvm_type(dtype, lanes)), dtype, lanes)
 
     def to(self, dtype: DType) -> Value:
+        """For halves, see `halves.convert`."""
         if dtype == self.dtype:
             return self
         if dtype == BOOL:
@@ -176,9 +179,13 @@ class Value:
         return Value(self.builder, shuffled, self.dtype, len(picks))
 
     def lane(self, position: int) -> Value:
+        if self.lanes == 1:
+            return self
         return Value(self.builder, self.builder.extract_element(self.llvm, llvm_type(INT32)(position)), self.dtype)
 
     def with_lane(self, position: int, scalar: Value) -> Value:
+        if self.lanes == 1:
+            return scalar
         return self._holding(self.builder.insert_element(self.llvm, scalar.llvm, llvm_type(INT32)(position)))
 
     def splat(self, lanes: int) -> Value:

@@ -1,4 +1,4 @@
-"""exp, log, tanh and erf on float32 vectors, each within 3 units in the last place.
+"""exp, log, tanh, erf, sin and cos on float32 vectors, each within 3 units in the last place.
 
 Polynomials interpolate at Chebyshev nodes, which is close to the best fit of their degree.
 """
@@ -11,8 +11,8 @@ from typing import Final
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from compiler.ir.graph import FLOAT32
-from compiler.kernels.values import INT32, Value
+from compiler.ir.graph import FLOAT32, FLOAT64, INT32, INT64
+from compiler.kernels.values import Value
 
 _MANTISSA_BITS: Final = 23
 _SMALLEST = float(np.finfo(FLOAT32).smallest_normal)
@@ -21,7 +21,7 @@ _LARGEST_EXPONENT = float(np.nextafter(np.float32(128 * math.log(2)), np.float32
 _LN2_HIGH = round(math.log(2) * 512) / 512
 _LN2_LOW = math.log(2) - _LN2_HIGH
 # Adding this leaves a small number rounded to an integer, in the low bits.
-_ROUNDER = 1.5 * 2**_MANTISSA_BITS
+ROUNDER = 1.5 * 2**_MANTISSA_BITS
 
 
 def _approximation(
@@ -47,12 +47,13 @@ _atanh_rest = _approximation(lambda u: (math.atanh(u**0.5) / u**0.5 - 1) / u, 0,
 _tanh_rest = _approximation(lambda u: (math.tanh(u**0.5) / u**0.5 - 1) / u, 0, 0.625**2, degree=4)
 _erf_rest = _approximation(lambda u: math.erf(u**0.5) / u**0.5 - 1, 0, 1, degree=6)
 _log_erfc = _approximation(lambda x: math.log(math.erfc(x + 1)), 0, 3, degree=8)
+_sin_rest = _approximation(lambda u: (math.sin(u**0.5) / u**0.5 - 1) / u, 0, 2.47, degree=4)
 
 
 def _exp_in_range(x: Value) -> Value:
     """exp(x) = 2^n * exp(x - n ln 2), for results that are normal numbers."""
-    rounded = x * (1 / math.log(2)) + _ROUNDER
-    power = rounded - _ROUNDER
+    rounded = x * (1 / math.log(2)) + ROUNDER
+    power = rounded - ROUNDER
     rest = power * -_LN2_LOW + (power * -_LN2_HIGH + x)
     scaled = (_expm1_over_x(rest) * rest + 1).bits_as(INT32) + (rounded.bits_as(INT32) << _MANTISSA_BITS)
     return scaled.bits_as(FLOAT32)
@@ -90,3 +91,19 @@ def erf(x: Value) -> Value:
     size = x.intrinsic("fabs")
     far = 1 - _exp_in_range(_log_erfc(size.at_most(4) - 1))
     return far.intrinsic("copysign", x).where(size >= 1, _erf_rest(x * x) * x + x)
+
+
+LARGEST_ANGLE = 1e6  # past this, two parts of pi are too few
+_PI_HIGH = round(math.pi * 2**30) / 2**30
+_PI_LOW = (math.pi - _PI_HIGH) + math.sin(math.pi)  # the last term is what float64's pi lacks
+
+
+def sine(x: Value, quarter_turns: int) -> Value:
+    """sin(x + quarter_turns * pi / 2) = ±sin(x - n pi), reduced in float64 to keep the results near zero exact."""
+    wide, rounder = x.to(FLOAT64), 1.5 * 2**52
+    rounded = (wide * (1 / math.pi) + quarter_turns / 2) + rounder
+    turns = (rounded - rounder) - quarter_turns / 2
+    rest = ((wide - turns * _PI_HIGH) - turns * _PI_LOW).to(FLOAT32)
+    square = rest * rest
+    result = _sin_rest(square) * square * rest + rest
+    return (result.bits_as(INT32) ^ (rounded.bits_as(INT64).to(INT32) << 31)).bits_as(FLOAT32)

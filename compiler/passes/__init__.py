@@ -1,16 +1,22 @@
 """The pass list."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from compiler.ir.graph import Graph
 from compiler.ir.verify import verify
+from compiler.passes.combine_parallel import batch_matmul_policy, combine_parallel, conv_policy, dense_policy
 from compiler.passes.fold_constants import fold_constants
+from compiler.passes.fold_quantisation import fold_quantisation
 from compiler.passes.fold_scales import fold_scales
+from compiler.passes.fuse_attention import fuse_attention
+from compiler.passes.fuse_concat import fuse_concat, push_into_concat
 from compiler.passes.fuse_epilogues import fuse_epilogues
 from compiler.passes.fuse_pointwise import fuse_pointwise
 from compiler.passes.insert_copies import insert_copies
+from compiler.passes.keep_halves import keep_halves
+from compiler.passes.log import PassLog
 from compiler.passes.merge_duplicates import merge_duplicates
 from compiler.passes.rewrite import Rule, rewrite
 from compiler.passes.simplify_views import simplify_views
@@ -21,39 +27,46 @@ from compiler.passes.sink_views import sink_views
 class Pass:
     name: str
     level: int  # the lowest `opt_level` that runs it; a pass of level 0 is needed and cannot be disabled
-    run: Callable[[Graph], tuple[Graph, int]]  # also gives how often it fired
+    run: Callable[[Graph, PassLog], Graph]
 
 
-def _local(rule: Rule, level: int) -> Pass:
+def _rule(rule: Rule, level: int) -> Pass:
     return Pass(rule.__name__, level, partial(rewrite, rule=rule))
 
 
-def _global(run: Callable[[Graph], tuple[Graph, int]], level: int) -> Pass:
-    return Pass(run.__name__, level, run)
-
-
 PASSES = (
-    _local(fold_constants, level=1),
-    _local(simplify_views, level=1),
-    _global(sink_views, level=2),
-    _global(merge_duplicates, level=1),
-    _local(fold_scales, level=2),
-    _global(fuse_pointwise, level=1),
-    _local(fuse_epilogues, level=2),
-    _global(insert_copies, level=0),
+    _rule(simplify_views, level=1),
+    # These two must see the weights as they are stored, before folding makes them float32.
+    _rule(keep_halves, level=1),
+    _rule(fold_quantisation, level=1),
+    _rule(fold_constants, level=1),
+    Pass("sink_views", 2, sink_views),
+    Pass("merge_duplicates", 1, merge_duplicates),
+    _rule(push_into_concat, level=2),
+    _rule(fold_scales, level=2),
+    Pass("combine_parallel_conv", 3, partial(combine_parallel, policy=conv_policy)),
+    Pass("combine_parallel_dense", 3, partial(combine_parallel, policy=dense_policy)),
+    Pass("combine_parallel_batch_matmul", 3, partial(combine_parallel, policy=batch_matmul_policy)),
+    Pass("fuse_pointwise", 1, fuse_pointwise),
+    _rule(fuse_attention, level=2),
+    _rule(fuse_epilogues, level=2),
+    _rule(fuse_concat, level=2),
+    Pass("insert_copies", 0, insert_copies),
 )
 
-# These two plan memory and leave the graph alone, so `codegen.plan` runs them.
-PLANNING_LEVELS = {"write_in_place": 2, "reuse_memory": 1}
+# These leave the graph alone and shape its kernels and memory, so `codegen.plan` applies them.
+PLANNING_LEVELS = {"write_in_place": 2, "vectorise_copies": 1, "reuse_memory": 1}
 LEVELS = {entry.name: entry.level for entry in PASSES} | PLANNING_LEVELS
 OPTIONAL = [name for name, level in LEVELS.items() if level > 0]
 
 
-def run_passes(graph: Graph, enabled: Collection[str]) -> tuple[Graph, dict[str, int]]:
-    counts = {}
+def run_passes(graph: Graph, enabled: Collection[str]) -> Iterator[tuple[str, PassLog, Graph]]:
+    """Gives each pass's name, log and result in turn."""
     for entry in PASSES:
         if entry.name in enabled:
-            result, counts[entry.name] = entry.run(graph)
-            verify(result, graph)
+            log = PassLog()
+            result = entry.run(graph, log)
+            if log.fired:
+                verify(result, graph)
             graph = result
-    return graph, counts
+            yield entry.name, log, graph

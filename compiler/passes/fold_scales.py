@@ -6,8 +6,9 @@ This is how a batch norm disappears into the conv or matmul before it.
 import numpy as np
 
 from compiler.ir import build
-from compiler.ir.graph import Array, Node
-from compiler.ir.ops import Conv, MatMul, Pointwise
+from compiler.ir.contractions import Conv, MatMul
+from compiler.ir.graph import FLOAT32, Array, Node
+from compiler.ir.ops import Constant
 from compiler.passes.rewrite import Uses
 
 
@@ -26,7 +27,7 @@ def fold_scales(node: Node, uses: Uses) -> Node | None:
 
 def _split(node: Node, function: str, uses: Uses) -> tuple[Node, Array] | None:
     """For `function(x, c)` in either order: x, if nothing else reads it, and c as a vector over channels."""
-    if not isinstance(node.op, Pointwise) or node.op.program.functions != [function] or len(node.inputs) != 2:
+    if not build.is_call(node, function):
         return None
     for source, other in node.inputs, node.inputs[::-1]:
         array = build.constant_value(other)
@@ -37,7 +38,12 @@ def _split(node: Node, function: str, uses: Uses) -> tuple[Node, Array] | None:
 
 
 def _has_weights(node: Node) -> bool:
-    return isinstance(node.op, Conv | MatMul) and build.constant_value(node.inputs[1]) is not None
+    """Halves and integers would have to be rounded again."""
+    return (
+        isinstance(node.op, Conv | MatMul)
+        and node.inputs[1].dtype == FLOAT32
+        and isinstance(node.inputs[1].op, Constant)
+    )
 
 
 def _add(source: Node, bias: Array, absorbed: Node) -> Node:

@@ -10,6 +10,7 @@ from compiler.ir.graph import Graph, Node, Shape, joined_origins
 from compiler.ir.ops import Pointwise
 from compiler.ir.program import Argument, Literal, ProgramBuilder, Statistic
 from compiler.ir.views import broadcast_shape
+from compiler.passes.log import PassLog
 
 _MOST_NODES = 128  # LLVM's time grows faster than the size of a loop body
 
@@ -27,17 +28,10 @@ class _Loop:
         return self.domain == other.domain and same_axes and len(self.members) < _MOST_NODES
 
 
-def fuse_pointwise(graph: Graph) -> tuple[Graph, int]:
-    loops = _group(graph)
-    current: dict[Node, Node] = {}
-    fused = 0
-    for node in graph.nodes:
-        if node not in loops:
-            current[node] = node.with_inputs(current[source] for source in node.inputs)
-        elif loops[node].members[0] is node:
-            current[node] = _merge(loops[node], current)
-            fused += len(loops[node].members) - 1
-    return Graph(graph.inputs, tuple(current[output] for output in graph.outputs)), fused
+def fuse_pointwise(graph: Graph, log: PassLog) -> Graph:
+    loops = {loop.members[0]: loop for loop in _group(graph).values()}
+    log.fired = sum(len(loop.members) - 1 for loop in loops.values())
+    return graph.rebuild(lambda node, current: _merge(loops[node], current) if node in loops else None)
 
 
 def _group(graph: Graph) -> dict[Node, _Loop]:

@@ -6,10 +6,10 @@ from compiler.ir.layout import Layout
 from compiler.ir.views import View
 from compiler.kernels.select import can_read
 from compiler.kernels.storage import own_storage
+from compiler.passes.log import PassLog
 
 
-def insert_copies(graph: Graph) -> tuple[Graph, int]:
-    current: dict[Node, Node] = {}
+def insert_copies(graph: Graph, log: PassLog) -> Graph:
     layouts: dict[Node, Layout] = {}
     copies: dict[Node, Node] = {}
 
@@ -17,15 +17,18 @@ def insert_copies(graph: Graph) -> tuple[Graph, int]:
         if source not in copies:
             copy = copies[source] = build.copy(source)
             copy.origins, layouts[copy] = source.origins, Layout.dense(copy.type)
+            log.fired += 1
         return copies[source]
 
-    for node in graph.nodes:
+    def with_copies(node: Node, current: dict[Node, Node]) -> Node:
         sources = [current[source] for source in node.inputs]
         sources = [
             source if can_read(node, at, layouts[source]) else copied(source) for at, source in enumerate(sources)
         ]
-        updated = current[node] = node.with_inputs(sources)
+        updated = node.with_inputs(sources)
         seen = node.op.look(layouts[sources[0]]) if isinstance(node.op, View) else None
         layouts[updated] = seen or own_storage(updated).layout
-    outputs = [current[output] for output in graph.outputs]
-    return Graph(graph.inputs, tuple(node if layouts[node].is_dense else copied(node) for node in outputs)), len(copies)
+        return updated
+
+    outputs = graph.rebuild(with_copies).outputs
+    return Graph(graph.inputs, tuple(node if layouts[node].is_dense else copied(node) for node in outputs))

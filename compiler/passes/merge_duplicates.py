@@ -5,21 +5,23 @@ from collections.abc import Hashable
 from compiler.ir.build import constant_value
 from compiler.ir.graph import Graph, Node, joined_origins
 from compiler.ir.layout import without_repeats
+from compiler.passes.log import PassLog
 
 _LARGEST_COMPARED_CONSTANT = 1024  # elements; exporters repeat scalars and shapes, not weights
 
 
-def merge_duplicates(graph: Graph) -> tuple[Graph, int]:
+def merge_duplicates(graph: Graph, log: PassLog) -> Graph:
     first: dict[Hashable, Node] = {}
-    current: dict[Node, Node] = {}
-    merged = 0
-    for node in graph.nodes:
+
+    def merge(node: Node, current: dict[Node, Node]) -> Node:
         updated = node.with_inputs(current[source] for source in node.inputs)
-        kept = current[node] = first.setdefault(_identity(updated), updated)
+        kept = first.setdefault(_identity(updated), updated)
         if kept is not updated and node.inputs:
             kept.origins = joined_origins([kept, node])
-            merged += 1
-    return Graph(graph.inputs, tuple(current[output] for output in graph.outputs)), merged
+            log.fired += 1
+        return kept
+
+    return graph.rebuild(merge)
 
 
 def _identity(node: Node) -> Hashable:

@@ -2,22 +2,32 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from compiler.ir.graph import Graph, Node, joined_origins, reachable
+from compiler.passes.log import PassLog
 
 Uses = Counter[Node]
-Rule = Callable[[Node, Uses], Node | None]
 
 
-def rewrite(graph: Graph, rule: Rule) -> tuple[Graph, int]:
-    """Apply `rule` to each node, inputs first, and to the nodes that it makes. Returns how often it fired.
+@dataclass(frozen=True)
+class Refusal:
+    """The pattern is there, but the rule does not apply."""
+
+    reason: str
+
+
+Rule = Callable[[Node, Uses], Node | Refusal | None]
+
+
+def rewrite(graph: Graph, log: PassLog, rule: Rule) -> Graph:
+    """Apply `rule` to each node, inputs first, and to the nodes that it makes.
 
     A rule gives a node with the same value, or None. Nodes are never changed, so an intermediate that is read
     elsewhere is still computed whatever a rule does: `uses` only tells it whether a rewrite would repeat work.
     """
-    uses = graph.count_uses()
+    uses = graph.uses.copy()
     current: dict[Node, Node] = {}
-    fired = 0
     pending = graph.nodes[::-1]
     waiting: dict[Node, Node] = {}
     while pending:
@@ -29,10 +39,12 @@ def rewrite(graph: Graph, rule: Rule) -> tuple[Graph, int]:
         updated = node.with_inputs(current[source] for source in node.inputs)
         uses[updated] = uses[node]
         replacement = rule(updated, uses)
-        if replacement is None:
+        if isinstance(replacement, Refusal):
+            log.refuse(updated, replacement.reason)
+        if not isinstance(replacement, Node):
             current[node] = current[updated] = updated
             continue
-        fired += 1
+        log.fired += 1
         made = reachable([replacement], known=lambda source: current.get(source) is source)
         for new in made:
             uses.update(set(new.inputs))
@@ -42,7 +54,7 @@ def rewrite(graph: Graph, rule: Rule) -> tuple[Graph, int]:
         _release(updated, uses)
         waiting[node] = replacement
         pending += [node, *made[::-1]]
-    return Graph(graph.inputs, tuple(current[output] for output in graph.outputs)), fired
+    return Graph(graph.inputs, tuple(current[output] for output in graph.outputs))
 
 
 def _release(dead: Node, uses: Uses) -> None:

@@ -7,10 +7,11 @@ channels-last, and brings elementwise ops next to the kernel that can absorb the
 from dataclasses import replace
 
 from compiler.ir import build
+from compiler.ir.contractions import Conv, MatMul, Pool
 from compiler.ir.graph import Graph, Node
-from compiler.ir.layout import Layout
-from compiler.ir.ops import Assemble, Constant, Conv, MatMul, Pointwise, Pool
+from compiler.ir.ops import Assemble, Gather, Pointwise
 from compiler.ir.views import Reshape, Slice, Transpose, broadcast_shape
+from compiler.passes.log import PassLog
 from compiler.passes.rewrite import Uses, rewrite
 from compiler.passes.simplify_views import simplify_views
 
@@ -18,17 +19,17 @@ from compiler.passes.simplify_views import simplify_views
 _FEW_CHANNELS = 8
 
 
-def sink_views(graph: Graph) -> tuple[Graph, int]:
-    return rewrite(graph, _Sinker().rule)
+def sink_views(graph: Graph, log: PassLog) -> Graph:
+    return rewrite(graph, log, _Sinker().rule)
 
 
 class _Sinker:
     def __init__(self) -> None:
-        self._settled: set[Node] = set()  # in the layout that a contraction or a pool gave them
+        self._settled: set[Node] = set()  # in the layout that the kernel which made them prefers
         self._disguised: set[Node] = set()  # views of those
 
     def rule(self, node: Node, uses: Uses) -> Node | None:
-        if isinstance(node.op, Conv | Pool | MatMul):
+        if isinstance(node.op, Conv | Pool | MatMul) or (isinstance(node.op, Gather) and not node.inputs[0].is_known):
             self._settled.add(node)
         elif isinstance(node.op, Reshape | Transpose):
             if node.inputs[0] in self._settled or node.inputs[0] in self._disguised:
@@ -39,7 +40,8 @@ class _Sinker:
         return None
 
     def _sink(self, node: Node) -> Node | None:
-        sources = [source for source in node.inputs if not isinstance(source.op, Constant)]
+        # Constants can be laid out in any way for free.
+        sources = [source for source in node.inputs if not source.is_known]
         if isinstance(node.op, Pointwise):
             domain = broadcast_shape(*(source.shape for source in node.inputs))
             sources = [source for source in sources if source.shape == domain]
@@ -66,24 +68,13 @@ def _below_transpose(node: Node, transpose: Transpose) -> Node:
     elif isinstance(op, Slice):
         op = Slice(tuple(op.ranges[axis] for axis in undo))
     return build.transpose(
-        build.apply(op, *(_view_of(source, Transpose(undo)) for source in node.inputs)), transpose.order
+        build.apply(op, *(build.folded(build.transpose(source, undo)) for source in node.inputs)), transpose.order
     )
 
 
 def _below_reshape(node: Node, view: Node) -> Node | None:
     if not isinstance(node.op, Pointwise) or node.op.axes:
         return None
-    inputs = []
-    for source in node.inputs:
-        spread = Layout.dense(source.type).broadcast(node.shape).reshape(view.inputs[0].shape)
-        if spread is None:
-            return None
-        inputs.append(_view_of(source, Reshape(tuple(extent if stride else 1 for extent, stride in spread.axes))))
-    return build.reshape(build.apply(node.op, *inputs), node.shape)
-
-
-def _view_of(source: Node, view: Reshape | Transpose) -> Node:
-    """Constants stay constants, so that `_sink` can still tell them from data."""
-    if (array := build.constant_value(source)) is not None:
-        return build.constant(view.evaluate(array))
-    return build.reshape(source, view.shape) if isinstance(view, Reshape) else build.transpose(source, view.order)
+    operands = [build.reshape_operand(source, node.shape, view.inputs[0].shape) for source in node.inputs]
+    inputs = [build.folded(operand) for operand in operands if operand]
+    return build.reshape(build.apply(node.op, *inputs), node.shape) if len(inputs) == len(operands) else None

@@ -11,10 +11,12 @@ from typing import Any
 
 from llvmlite import ir
 
+from compiler.ir.graph import INT32
 from compiler.kernels.address import Address
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.storage import CACHE_LINE
-from compiler.kernels.values import INDEX, INT32, POINTER, Index, Value, call_external, llvm_type
+from compiler.kernels.values import INDEX, POINTER, Index, Value, call_external, llvm_type
+from compiler.target import GENERIC
 
 LINE = CACHE_LINE // INDEX.itemsize  # words
 
@@ -44,7 +46,7 @@ def scheduler_module(threads: int) -> Any:
     """Exports `run(state, is_profiling)`, `serve(state, thread)` and `stop(state, _)`."""
     module = ir.Module()
     for name, write in ("run", _Writer.run), ("serve", _Writer.serve), ("stop", _Writer.stop):
-        code = Emitter(module, name)
+        code = Emitter(module, name, GENERIC)
         write(_Writer(code, threads))
         code.finish()
     return module

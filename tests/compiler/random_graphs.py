@@ -127,7 +127,12 @@ class RandomGraph:
 
     def add_pad(self, x, shape):
         pads = self.random.choices((0, 0, 1, 2), k=2 * len(shape))
-        return shape and self.node("Pad", x, self.integers(*pads), self.constant(self.random.choice((0, 0.5))))
+        mode = (
+            self.random.choice(("constant", "constant", "edge", "reflect")) if min(shape, default=0) > 2 else "constant"
+        )
+        return shape and self.node(
+            "Pad", x, self.integers(*pads), self.constant(self.random.choice((0, 0.5))), mode=mode
+        )
 
     def add_gather(self, x, shape):
         if not shape:
@@ -192,3 +197,60 @@ class RandomGraph:
         if self.random.random() < 0.5:
             return self.node("MaxPool", x, **self.window(shape))
         return self.node("AveragePool", x, count_include_pad=self.random.randint(0, 1), **self.window(shape))
+
+    def add_siblings(self, x, shape):
+        """Parallel matmuls or 1×1 convs with a bias and an activation each, joined again."""
+        if len(shape) < 2 or max(shape) > 200:
+            return None
+        is_conv, branches = len(shape) > 2 and self.random.random() < 0.5, []
+        for width in self.random.choices(EXTENTS, k=self.random.randint(2, 4)):
+            if is_conv:
+                weights = self.weights([width, shape[1], *[1] * (len(shape) - 2)], shape[1] ** -0.5)
+                product = self.node("Conv", x, weights, self.weights([width]))
+            else:
+                product = self.node("MatMul", x, self.weights([shape[-1], width], shape[-1] ** -0.5))
+                product = self.node("Add", product, self.weights([width]))
+            branches.append(self.node(self.random.choice(("Relu", "Relu", "Relu", "Tanh")), product))
+        self.values += branches
+        return self.node("Concat", *branches, axis=1 if is_conv else -1)
+
+    def add_attention(self, x, shape):
+        if len(shape) < 2 or not (scores := self.add_gram(x, shape)):
+            return None
+        masked = self.node("Add", scores, self.weights(self.broadcastable(self.shapes[scores])))
+        return self.node("MatMul", self.node("Softmax", masked), x)
+
+    def add_conv_transpose(self, x, shape):
+        if not 3 <= len(shape) <= 4 or shape[1] > 200 or np.prod(shape) > 5000:
+            return None
+        groups = self.random.choice([count for count in (1, 2, shape[1]) if shape[1] % count == 0])
+        size, strides, dilations = ([self.random.randint(1, most) for _ in shape[2:]] for most in (4, 3, 2))
+        weights = self.weights([shape[1], self.random.choice((1, 3, 5)), *size], (shape[1] / groups) ** -0.5)
+        pads = [self.random.randint(0, (extent - 1) // 2) for extent in size * 2]
+        extra = [self.random.randrange(stride) for stride in strides]
+        return self.node(
+            "ConvTranspose",
+            x,
+            weights,
+            group=groups,
+            strides=strides,
+            dilations=dilations,
+            pads=pads,
+            output_padding=extra,
+        )
+
+    def add_resize(self, x, shape):
+        if len(shape) != 4:
+            return None
+        scales = [1, 1, *(self.random.choice((1, 2, 2, 1.5, 0.5) if extent > 3 else (2, 4)) for extent in shape[2:])]
+        mode, transform = (
+            self.random.choice(("nearest", "linear", "cubic")),
+            self.random.choice(("half_pixel", "asymmetric")),
+        )
+        return self.node("Resize", x, "", self.constant(scales), mode=mode, coordinate_transformation_mode=transform)
+
+    def add_cumulative_sum(self, x, shape):
+        if not shape:
+            return None
+        flags = {"exclusive": self.random.randint(0, 1), "reverse": self.random.randint(0, 1)}
+        return self.node("CumSum", x, self.constant(self.random.randrange(len(shape)), np.int64), **flags)

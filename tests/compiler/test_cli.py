@@ -41,6 +41,20 @@ def test_perf(onnx86):
     assert "2 kernels" in onnx86("perf m.onnx --inputs x.npy --seconds 0.01").stdout
 
 
+def test_explain(onnx86):
+    text = onnx86("explain m.onnx --shape x=3,8 --after import --after fuse_pointwise").stdout
+    assert text.count("return %") == 2
+    assert "fuse_pointwise: fired" in text
+    assert "contraction_0: float32[3, 5] = MatMul() for 'm'" in text
+    assert "llvm.fmuladd" in onnx86("explain m.onnx --shape x=3,8 --kernel m").stdout
+    assert "mulps" in onnx86("explain m.onnx --shape x=3,8 --kernel contraction_0 --assembly --target generic").stdout
+
+
+def test_explain_says_why_a_rule_refused(onnx86, tmp_path):
+    onnx.save(model("float[3,8] x", "m = MatMul(x, w) y = Relu(m)", "y, m", w=W), tmp_path / "m.onnx")
+    assert "refused 1 times: its input has another reader ('y')" in onnx86("explain m.onnx").stdout
+
+
 def test_verify(onnx86):
     assert onnx86("verify m.onnx --inputs x.npy").returncode == 0
     strict = onnx86("verify m.onnx --shape x=100,8 --tolerance 0")
@@ -60,7 +74,7 @@ def test_verify_finds_a_planted_fault(onnx86, tmp_path, monkeypatch):
     [
         ("run missing.onnx", "cannot read missing.onnx"),
         ("run cut.onnx", "cut.onnx is not a valid ONNX model"),
-        ("run unsupported.onnx", "node 'y' (NonZero): the op is not supported"),
+        ("run unsupported.onnx", "node 'y' (Det): the op is not supported"),
         ("run m.onnx", "pass --shape x="),
         ("run m.onnx --shape x=three", "expected NAME="),
         ("run m.onnx --inputs m.onnx", "cannot read m.onnx as .npy or .npz"),
@@ -69,7 +83,7 @@ def test_verify_finds_a_planted_fault(onnx86, tmp_path, monkeypatch):
 )
 def test_bad_input_gets_one_line_and_exit_code_2(arguments, message, onnx86, tmp_path):
     (tmp_path / "cut.onnx").write_bytes((tmp_path / "m.onnx").read_bytes()[:150])
-    onnx.save(model("float[2] x", "y = NonZero(x)"), tmp_path / "unsupported.onnx")
+    onnx.save(model("float[2] x", "y = Det(x)"), tmp_path / "unsupported.onnx")
     result = onnx86(arguments)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 2

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import compiler
-from tests.compiler.graphs import check, every_target, model, normal
+from tests.compiler.graphs import check, every_target, kinds, model, normal
 
 
 @every_target
@@ -69,3 +69,28 @@ def test_integer_division_rounds_towards_zero_and_never_traps(target):
     compiled = compiler.compile(model("int32[5] a, int32[5] b", "y = Div(a, b)"), target=target)
     (actual,) = compiled.run([np.array([7, -7, 7, 1, lowest], np.int32), np.array([2, 2, -1, 0, -1], np.int32)])
     assert actual.tolist() == [3, -3, -7, 0, lowest]
+
+
+@every_target
+@pytest.mark.parametrize(("queries", "keys"), [(1, 40), (100, 77), (150, 1500)])
+def test_attention(queries, keys, target):
+    inputs = f"float[2,4,{queries},24] q, float[2,2,{keys},24] k, float[2,2,{keys},20] v, float[{queries},{keys}] mask"
+    assert "attention" in kinds(
+        check(model(inputs, "y = Attention(q, k, v, mask)", opset=23), target=target, threads=2)
+    )
+
+
+@every_target
+@pytest.mark.parametrize("element", ["uint8", "float16", "float", "int64", "bool"])
+def test_transposes_and_pads_of_every_width(element, target):
+    body = "t = Transpose<perm=[1,2,0]>(x) y = Pad(t, pads)"
+    check(model(f"{element}[131,3,150] x", body, pads=[0, 1, 2, 1, 0, 3]), tolerance=0, target=target, threads=2)
+
+
+@every_target
+def test_fp16_weights_stay_fp16_and_sums_are_fp32(target, tmp_path):
+    x, w = np.ones((3, 8192), np.float16), np.ones((8192, 40), np.float16)
+    compiled = compiler.compile(model("float16[3,8192] x", "y = MatMul(x, w)", w=w), target=target)
+    np.testing.assert_array_equal(compiled.run([x])[0], np.full((3, 40), 8192, np.float16), strict=True)
+    compiled.save(tmp_path / "saved")
+    assert (tmp_path / "saved").stat().st_size < 1.5 * w.nbytes

@@ -172,7 +172,9 @@ def test_an_index_out_of_range_is_an_error_and_the_next_call_works(index):
 @pytest.mark.parametrize(
     ("body", "error", "message"),
     [
-        ("y = NonZero(x)", UnsupportedError, r"node 'y' \(NonZero\): the op is not supported"),
+        ("y = NonZero(x)", UnsupportedError, r"node 'y' \(NonZero\): the shape of its result depends on data"),
+        ("y = Det(x)", UnsupportedError, r"node 'y' \(Det\): the op is not supported"),
+        ("y = LSTM<clip=1.0>(x, x, x)", UnsupportedError, "the attribute 'clip'"),
         ("y = com.example.Relu(x)", UnsupportedError, "domain 'com.example'"),
         ("y = Relu<slope=2>(x)", ModelError, "slope"),
         ("a = Add(x, y) y = Relu(a)", ModelError, "cycle"),

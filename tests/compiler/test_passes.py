@@ -25,8 +25,30 @@ CONSTANTS = {
     "flat": [96],
     "matrix": [6, 16],
     "two": 2.0,
+    "zero": np.uint8(100),
+    "bytes": (normal(16, 16) * 40).astype(np.int8),
+    "steps": np.abs(normal(16)) / 100,
+    "halves": normal(16, 16).astype(np.float16),
+    "stack": normal(2, 16, 16),
+    **{f"w{at}": normal(width, 16, 1, 1) for at, width in enumerate((3, 5, 8))},
+    **{f"m{at}": normal(16, width) for at, width in enumerate((3, 5, 8))},
+    **{f"v{at}": normal(width) for at, width in enumerate((3, 5, 8))},
+    **{f"s{at}": normal(2, 16, width) for at, width in enumerate((3, 5, 8))},
 }
 NORM = "BatchNormalization(c, v, v, v, positive)"
+
+QDQ = "q = QuantizeLinear(x, two, zero) d = DequantizeLinear(q, two, zero)"
+SCORES = "t = Transpose(x) s = MatMul(x, t) p = Softmax(s)"
+
+
+def branches(template, count, axis=-1):
+    body = " ".join(template.replace("#", str(at)) for at in range(count))
+    return f"{body} y = Concat<axis={axis}>({', '.join(f'r{at}' for at in range(count))})"
+
+
+def parallel(inputs, template, axis=-1):
+    return inputs, branches(template, 3, axis), branches(template, 2, axis)
+
 
 CASES = {
     # pass: (input, body that fires, body that refuses)
@@ -41,7 +63,28 @@ CASES = {
     "fold_scales": (IMAGE, f"c = Conv(x, w, v) y = {NORM}", f"c = Conv(x, w) n = {NORM} y = Add(n, c)"),
     "fuse_pointwise": (MATRIX, "a = Relu(x) y = Add(a, x)", "a = Exp(x) b = MatMul(a, m) y = Add(a, b)"),
     "fuse_epilogues": (MATRIX, "a = MatMul(x, m) y = Relu(a)", "a = MatMul(x, m) b = Relu(a) y = Concat<axis=0>(a, b)"),
-    "write_in_place": (MATRIX, "a = Relu(x) y = Concat<axis=1>(a, x)", "y = Concat<axis=1>(x, x)"),
+    "keep_halves": (
+        MATRIX,
+        "c = Cast<to=1>(halves) t = Transpose(c) y = MatMul(x, t)",
+        "c = Cast<to=1>(bytes) y = MatMul(x, c)",
+    ),
+    "fold_quantisation": (
+        MATRIX,
+        f"{QDQ} e = DequantizeLinear<axis=1>(bytes, steps) y = MatMul(d, e)",
+        f"{QDQ} e = DequantizeLinear<axis=0>(bytes, steps) y = MatMul(d, e)",
+    ),
+    "push_into_concat": (
+        MATRIX,
+        "a = Exp(x) b = Neg(x) c = Concat<axis=0>(a, b) y = Mul(c, v)",
+        "a = Exp(x) b = Add(a, x) c = Concat<axis=0>(a, b, x) y = Mul(c, v)",
+    ),
+    "fuse_concat": (MATRIX, "a = Exp(x) y = Concat<axis=1>(a, x)", "a = Exp(x) y = Concat<axis=1>(a, x, x)"),
+    "fuse_attention": (MATRIX, f"{SCORES} y = MatMul(p, x)", f"{SCORES} o = MatMul(p, x) y = Concat<axis=1>(o, p)"),
+    "combine_parallel_conv": parallel(IMAGE, "c# = Conv(x, w#, v#) r# = Relu(c#)", axis=1),
+    "combine_parallel_dense": parallel(MATRIX, "c# = Gemm(x, m#, v#) r# = Mul(two, c#)"),
+    "combine_parallel_batch_matmul": parallel("float[2,6,16] x", "r# = MatMul(x, s#)"),
+    "vectorise_copies": (MATRIX, "y = Transpose(x)", "y = Reshape(x, flat)"),
+    "write_in_place": (MATRIX, "a = MatMul(x, m) y = Concat<axis=1>(a, x)", "y = Concat<axis=1>(x, x)"),
     "reuse_memory": (MATRIX, "a = MatMul(x, m) y = MatMul(a, m)", "y = Relu(x)"),
 }
 
@@ -70,6 +113,50 @@ def test_a_layer_norm_that_is_spelled_out_is_one_kernel():
     assert kinds(check(model(MATRIX, body, **CONSTANTS))) == ["pointwise"]
 
 
+def test_parallel_convs_take_their_activations_along():
+    compiled = check(model(IMAGE, CASES["combine_parallel_conv"][1], **CONSTANTS))
+    (wide,) = (kernel for kernel in compiled.profile() if kernel["kind"] == "contraction")
+    assert sorted(wide["nodes"]) == ["c0", "c1", "c2", "r0", "r1", "r2"]
+
+
+def test_a_chain_of_residual_blocks_never_becomes_one_conv():
+    body = "a = Conv(x, w) p = Add(a, x) b = Conv(p, w) q = Add(b, p) c = Conv(q, w) y = Add(c, q)"
+    assert check(model(IMAGE, body, **CONSTANTS)).pass_counts()["combine_parallel_conv"] == 0
+
+
+def test_pointwise_concat_pointwise_is_one_kernel_even_when_nested():
+    body = "a = Exp(x) b = Neg(x) c = Abs(x) i = Concat<axis=0>(a, b) o = Concat<axis=0>(i, c) y = Mul(o, v)"
+    assert kinds(check(model(MATRIX, body, **CONSTANTS))) == ["assemble"]
+
+
+def test_the_growing_concats_of_a_densenet_copy_nothing():
+    body = """a = MatMul(x, m) b = MatMul(a, m) ab = Concat<axis=1>(a, b) c = MatMul(ab, tall)
+              abc = Concat<axis=1>(a, b, c) y = Softmax(abc)"""
+    assert "assemble" not in kinds(check(model(MATRIX, body, m=normal(16, 16) / 4, tall=normal(32, 16) / 6)))
+
+
+def test_a_pad_before_a_conv_only_writes_its_border():
+    body = "c = Conv(x, w) p = Pad(c, pads) y = Conv(p, w)"
+    (border,) = (
+        k for k in check(model(IMAGE, body, pads=[0, 0, 1, 1] * 2, **CONSTANTS)).profile() if k["nodes"] == ["p"]
+    )
+    assert border["bytes"] < 4 * 16 * 6 * 6
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Mul(x, x) a = ReduceMean(s, last) e = Add(a, two) q = Sqrt(e) n = Div(x, q) y = Mul(v, n)",
+        "y = RMSNormalization(x, v)",
+        "d = Div(x, two) e = Erf(d) a = Add(e, two) p = Mul(x, a) y = Mul(p, two)",
+        "l = ReduceMax(x, last) d = Sub(x, l) e = Exp(d) s = ReduceSum(e, last) y = Div(e, s)",
+    ],
+    ids=["rms norm", "rms norm op", "gelu", "softmax"],
+)
+def test_other_spellings_are_one_kernel_too(body):
+    assert kinds(check(model(MATRIX, body, opset=23, **CONSTANTS))) == ["pointwise"]
+
+
 def test_dead_code_is_dropped_even_if_unsupported():
     assert kinds(compiler.compile(model(MATRIX, "unused = NonZero(x) y = Relu(x)"))) == ["pointwise"]
 
@@ -88,7 +175,7 @@ def test_the_verifier_catches_a_wrong_type_and_a_changed_output():
 def test_the_numpy_meaning_survives_the_passes(seed):
     drawn = RandomGraph(seed)
     types = {name: TensorType(array.shape, array.dtype) for name, array in drawn.inputs.items()}
-    graph, _ = run_passes(import_model(drawn.model(), types, {}), LEVELS)
+    *_, (_, _, graph) = run_passes(import_model(drawn.model(), types, {}), LEVELS)
     results = evaluate(graph.outputs, dict(zip(graph.inputs, drawn.inputs.values(), strict=True)))
     for actual, wanted in zip(results, reference(drawn.model(), drawn.inputs), strict=True):
         np.testing.assert_allclose(actual, wanted, rtol=0, atol=2e-5 * max(1, np.abs(wanted).max()), strict=True)

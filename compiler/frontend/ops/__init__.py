@@ -1,5 +1,7 @@
 """One converter for each ONNX op. Importing the package registers them."""
 
-from compiler.frontend.ops import constants, elementwise, indexing, linear, norms, reductions, shapes, windows
+import importlib
+import pkgutil
 
-__all__ = ["constants", "elementwise", "indexing", "linear", "norms", "reductions", "shapes", "windows"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from compiler.frontend.registry import converts, integers_of, scalar_of
+from compiler.errors import UnsupportedError
+from compiler.frontend.registry import converts, integers_of, scalar_of, value_of
+from compiler.frontend.tensors import element_dtype
 from compiler.ir import build
 from compiler.ir.graph import FLOAT32, INT64, Array, Node, require
 
@@ -41,7 +43,21 @@ def size(data: Node) -> Node:
 
 
 @converts("Range")
-def range_(start: Node, limit: Node, delta: Node) -> Node:
+def range_(start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
     first, last, step = map(scalar_of, (start, limit, delta))
     require(step != 0, "the step is zero")
     return build.constant(first + step * np.arange(max(math.ceil((last - first) / step), 0)), start.dtype)
+
+
+@converts("EyeLike", takes_halves=True)
+def eye_like(like: Node, *, dtype: int = 0, k: int = 0) -> Node:
+    rows, columns = like.shape
+    return build.constant(np.eye(rows, columns, k), element_dtype(dtype) if dtype else like.dtype)
+
+
+@converts("NonZero")
+def non_zero(data: Node) -> Node:
+    """Older exporters spell `arange` as the non-zeros of a constant."""
+    if not data.is_known:
+        raise UnsupportedError("the shape of its result depends on data")
+    return build.constant(np.argwhere(value_of(data)).T, INT64)

@@ -1,21 +1,15 @@
 """Matrix products."""
 
-from compiler.errors import UnsupportedError
 from compiler.frontend.registry import converts
 from compiler.ir import build
-from compiler.ir.graph import FLOAT32, Node, require
-from compiler.ir.ops import MatMul
-
-
-def require_float32(x: Node) -> None:
-    if x.dtype != FLOAT32:
-        raise UnsupportedError(f"{x.dtype} is not supported here")
+from compiler.ir.contractions import MatMul
+from compiler.ir.graph import Node, require
 
 
 @converts("MatMul")
 def matmul(left: Node, right: Node) -> Node:
-    require_float32(left)
     require(left.rank > 0 and right.rank > 0, "cannot multiply a scalar")
+    require(left.dtype == right.dtype, f"cannot multiply {left.dtype} by {right.dtype}")
     rank = max(left.rank, right.rank, 2)
     columns = right if right.rank > 1 else build.reshape(right, (*right.shape, 1))
     product = build.apply(MatMul(), build.with_rank(left, rank), build.with_rank(columns, rank))
@@ -36,10 +30,10 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Node:
-    require(left.rank == right.rank == 2, "both operands must be matrices")
-    product = matmul(
-        build.transpose(left, (1, 0)) if transA else left, build.transpose(right, (1, 0)) if transB else right
-    )
+    require(right.rank == 2, "the second operand must be a matrix")
+    if transA and left.rank > 1:
+        left = build.transpose(left, (*range(left.rank - 2), left.rank - 1, left.rank - 2))
+    product = matmul(left, build.transpose(right, (1, 0)) if transB else right)
     product = product if alpha == 1 else build.mul(product, alpha)
     if bias is None or beta == 0:
         return product

@@ -4,18 +4,46 @@ import math
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from compiler.frontend.ops.shapes import drop_axes
-from compiler.frontend.registry import CONVERTERS, converts, distinct_axes, integers
+from compiler.frontend.ops.activations import log1p
+from compiler.frontend.ops.elementwise import power
+from compiler.frontend.ops.shapes import drop_axes, pad_or_crop
+from compiler.frontend.registry import CONVERTERS, converts, distinct_axes, integers, one_axis, scalar_of
 from compiler.ir import build
+from compiler.ir.build import call
 from compiler.ir.graph import Node
+from compiler.ir.ops import Pointwise
+from compiler.ir.program import neutral_element
 
 Reduction = Callable[[Node, list[int]], Node]
-total, largest = partial(build.reduce, "add"), partial(build.reduce, "max")
+total, largest, smallest = (partial(build.reduce, function) for function in ("add", "max", "min"))
 
 
 def mean(x: Node, axes: Iterable[int]) -> Node:
     axes = list(axes)
     return build.div(total(x, axes), math.prod(x.shape[axis] for axis in axes))
+
+
+def norm(order: int, x: Node, axes: Iterable[int]) -> Node:
+    sums = total(power(call("abs", x), build.constant(order)), axes)
+    return power(sums, build.constant(1 / order))
+
+
+@converts("Log")
+def log(x: Node) -> Node:
+    """In a log-softmax one term of the sum is 1, and adding the others to it would round a confident answer to 0."""
+    if not (isinstance(x.op, Pointwise) and x.op.axes and x.op.program.functions == ["add"]):
+        return call("log", x)
+    if not build.is_call(terms := x.inputs[0], "exp"):
+        return call("log", x)
+    is_one = call("equal", terms, 1)
+    ones, rest = total(build.cast(is_one, x.dtype), x.op.axes), total(call("where", is_one, 0, terms), x.op.axes)
+    return call("where", call("equal", ones, 0), call("log", rest), log1p(build.add(build.sub(ones, 1), rest)))
+
+
+def _log_sum_exp(x: Node, axes: list[int]) -> Node:
+    peak = largest(x, axes)
+    shift = call("where", call("less", call("abs", peak), math.inf), peak, 0)
+    return build.add(log(total(call("exp", build.sub(x, shift)), axes)), shift)
 
 
 def _reduce(
@@ -36,8 +64,13 @@ _REDUCTIONS: dict[str, Reduction] = {
     "ReduceSum": total,
     "ReduceMean": mean,
     "ReduceMax": largest,
-    "ReduceMin": partial(build.reduce, "min"),
+    "ReduceMin": smallest,
     "ReduceProd": partial(build.reduce, "mul"),
+    "ReduceL1": partial(norm, 1),
+    "ReduceL2": partial(norm, 2),
+    "ReduceSumSquare": lambda x, axes: total(build.mul(x, x), axes),
+    "ReduceLogSum": lambda x, axes: call("log", total(x, axes)),
+    "ReduceLogSumExp": _log_sum_exp,
 }
 CONVERTERS.update({op_type: partial(_reduce, reduction) for op_type, reduction in _REDUCTIONS.items()})
 
@@ -50,3 +83,25 @@ def global_average_pool(x: Node) -> Node:
 @converts("GlobalMaxPool")
 def global_max_pool(x: Node) -> Node:
     return largest(x, range(2, x.rank))
+
+
+@converts("GlobalLpPool")
+def global_lp_pool(x: Node, *, p: int = 2) -> Node:
+    return norm(p, x, range(2, x.rank))
+
+
+def _scan(function: str, x: Node, axis_input: Node, *, exclusive: int = 0, reverse: int = 0) -> Node:
+    """In log2(n) rounds, each of which joins every element with one twice as far back."""
+    axis = one_axis(scalar_of(axis_input), x.rank)
+
+    def shifted(values: Node, distance: int) -> Node:
+        before = build.replaced((0,) * x.rank, axis, -distance if reverse else distance)
+        return pad_or_crop(values, before, [-count for count in before], neutral_element(function, x.dtype))
+
+    x = shifted(x, 1) if exclusive else x
+    for round_ in range(max(x.shape[axis] - 1, 0).bit_length()):
+        x = call(function, x, shifted(x, 1 << round_))
+    return x
+
+
+CONVERTERS.update(CumSum=partial(_scan, "add"), CumProd=partial(_scan, "mul"))

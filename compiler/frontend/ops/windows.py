@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from compiler.frontend.ops.linear import require_float32
+from compiler.errors import UnsupportedError
+from compiler.frontend.ops.elementwise import power
 from compiler.frontend.ops.norms import per_channel
 from compiler.frontend.registry import converts
 from compiler.ir import build
+from compiler.ir.contractions import Conv, Pool, Window
 from compiler.ir.graph import Array, Node, Shape, require
-from compiler.ir.ops import Conv, Pool, Window
 from compiler.ir.program import neutral_element
 
 Integers = list[int] | None
@@ -32,7 +34,7 @@ class _Padding:
     overhang: int  # what `ceil_mode` adds past the declared padding
 
 
-def _window(x: Node, size: Shape | list[int], strides: Integers, dilations: Integers) -> Window:
+def make_window(x: Node, size: Shape | list[int], strides: Integers, dilations: Integers) -> Window:
     ones = (1,) * (x.rank - 2)
     window = Window(tuple(size), tuple(strides or ones), tuple(dilations or ones))
     for values in window.size, window.strides, window.dilations:
@@ -42,11 +44,16 @@ def _window(x: Node, size: Shape | list[int], strides: Integers, dilations: Inte
     return window
 
 
-def _paddings(x: Node, window: Window, auto_pad: str, pads: Integers, ceil_mode: int = 0) -> list[_Padding]:
-    rank = len(window.size)
+def check_auto_pad(x: Node, auto_pad: str, pads: Integers) -> list[int]:
+    """Gives the explicit padding: all starts, then all ends."""
     require(auto_pad in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"unknown auto_pad {auto_pad!r}")
-    pads = pads if pads and auto_pad == "NOTSET" else [0] * (2 * rank)
-    require(len(pads) == 2 * rank and min(pads) >= 0, f"{pads} is no valid padding for {x.type}")
+    pads = pads if pads and auto_pad == "NOTSET" else [0] * (2 * (x.rank - 2))
+    require(len(pads) == 2 * (x.rank - 2) and min(pads) >= 0, f"{pads} is no valid padding for {x.type}")
+    return pads
+
+
+def _paddings(x: Node, window: Window, auto_pad: str, pads: Integers, ceil_mode: int = 0) -> list[_Padding]:
+    rank, pads = len(window.size), check_auto_pad(x, auto_pad, pads)
     paddings = []
     for extent, span, stride, before, after in zip(
         x.shape[2:], window.spans, window.strides, pads, pads[rank:], strict=False
@@ -79,17 +86,17 @@ def conv(
     pads: Integers = None,
     strides: Integers = None,
 ) -> Node:
-    require_float32(x)
+    require(x.dtype == weights.dtype, f"the input is {x.dtype} and the weights are {weights.dtype}")
     require(group > 0, "the group count must be positive")
-    window = _window(x, kernel_shape or weights.shape[2:], strides, dilations)
+    window = make_window(x, kernel_shape or weights.shape[2:], strides, dilations)
     image = _padded_image(x, _paddings(x, window, auto_pad, pads), 0)
     taps_first = build.transpose(weights, (*range(2, weights.rank), 1, 0))
     result = channels_first(build.apply(Conv(window, group), image, taps_first))
     return build.add(result, per_channel(bias, result)) if bias else result
 
 
-@converts("MaxPool")
-def max_pool(
+def _pool(
+    function: str,
     x: Node,
     *,
     kernel_shape: list[int],
@@ -97,32 +104,48 @@ def max_pool(
     ceil_mode: int = 0,
     dilations: Integers = None,
     pads: Integers = None,
-    storage_order: int = 0,  # only concerns the indices output, which is refused
     strides: Integers = None,
-) -> Node:
-    window = _window(x, kernel_shape, strides, dilations)
-    image = _padded_image(x, _paddings(x, window, auto_pad, pads, ceil_mode), neutral_element("max", x.dtype))
-    return channels_first(build.apply(Pool(window, "max"), image))
-
-
-@converts("AveragePool")
-def average_pool(
-    x: Node,
-    *,
-    kernel_shape: list[int],
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Integers = None,
-    pads: Integers = None,
-    strides: Integers = None,
-) -> Node:
-    window = _window(x, kernel_shape, strides, dilations)
+) -> tuple[Node, Window, list[_Padding]]:
+    window = make_window(x, kernel_shape, strides, dilations)
     paddings = _paddings(x, window, auto_pad, pads, ceil_mode)
-    sums = build.apply(Pool(window, "add"), _padded_image(x, paddings, 0))
+    image = _padded_image(x, paddings, neutral_element(function, x.dtype))
+    return channels_first(build.apply(Pool(window, function), image)), window, paddings
+
+
+@converts("MaxPool", passes_on=_pool)
+def max_pool(x: Node, *, storage_order: int = 0, **rest: Any) -> Node:
+    # `storage_order` only concerns the second output, which is refused.
+    return _pool("max", x, **rest)[0]
+
+
+@converts("AveragePool", passes_on=_pool)
+def average_pool(x: Node, *, count_include_pad: int = 0, **rest: Any) -> Node:
+    sums, window, paddings = _pool("add", x, **rest)
+    overhangs = zip(paddings, window.dilations, strict=True)
+    if count_include_pad and any(padding.overhang and dilation > 1 for padding, dilation in overhangs):
+        raise UnsupportedError("ONNX and ONNX Runtime disagree on how a dilated window past the padding is counted")
     counts = reduce(np.multiply.outer, _taps_counted(x, window, paddings, bool(count_include_pad)))
-    counts = counts.flat[0] if counts.min() == counts.max() else counts[..., np.newaxis]
-    return channels_first(build.mul(sums, build.constant(1 / np.maximum(counts, 1), x.dtype)))
+    counts = counts.flat[0] if counts.min() == counts.max() else counts
+    return build.mul(sums, build.constant(1 / np.maximum(counts, 1), x.dtype))
+
+
+@converts("LpPool", passes_on=_pool)
+def lp_pool(x: Node, *, p: int = 2, **rest: Any) -> Node:
+    return power(_pool("add", power(build.call("abs", x), build.constant(p)), **rest)[0], build.constant(1 / p))
+
+
+@converts("LRN")
+def local_response_norm(x: Node, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Node:
+    image = channels_last(x)
+    before, after = ([0] * (x.rank - 1) + [count] for count in ((size - 1) // 2, size // 2))
+    squares = build.pad(build.mul(image, image), before, after, 0)
+    sums = reduce(build.add, (build.take(squares, x.rank - 1, range(at, at + x.shape[1])) for at in range(size)))
+    return channels_first(
+        build.mul(
+            image,
+            build.call("exp", build.mul(build.call("log", build.add(build.mul(sums, alpha / size), bias)), -beta)),
+        )
+    )
 
 
 def _taps_counted(x: Node, window: Window, paddings: list[_Padding], include_pad: bool) -> list[Array]:

@@ -1,0 +1,13 @@
+from tests.compiler.onnx_nodes import OPS_PAGE, node_cases, op_table, passes
+
+
+def test_each_node_test_passes_or_is_refused_as_the_docs_say():
+    outcomes = {}
+    for case in node_cases():
+        try:
+            outcomes[case.name] = passes(case)
+        except Exception as error:
+            error.add_note(case.name)
+            raise
+    assert sum(outcomes.values()) >= 1100
+    assert OPS_PAGE.read_text().endswith(op_table(outcomes)), "run `python -m tests.compiler.onnx_nodes`"
