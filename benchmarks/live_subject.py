@@ -69,12 +69,12 @@ def _generated_models() -> dict[str, onnx.ModelProto]:
     convs = """
         a = Conv<pads=[1,1,1,1]>(x, w1) b = Relu(a) c = Conv<group=32, pads=[1,1,1,1]>(b, w2) d = Relu(c)
         e = Conv(d, w3) y = Add(e, x)"""
+    conv_weights = {"w1": [32, 32, 3, 3], "w2": [32, 1, 3, 3], "w3": [32, 32, 1, 1]}
+    dense, dense_weights = "a = MatMul(x, w1) b = Tanh(a) y = MatMul(b, w2)", {"w1": [256, 512], "w2": [512, 256]}
     return {
-        "dense": _model(
-            [32, 256], "a = MatMul(x, w1) b = Tanh(a) y = MatMul(b, w2)", {"w1": [256, 512], "w2": [512, 256]}
-        ),
-        "convs": _model([1, 32, 28, 28], convs, {"w1": [32, 32, 3, 3], "w2": [32, 1, 3, 3], "w3": [32, 32, 1, 1]}),
-        "small-encoder": _encoder(tokens=32, width=96, layers=2),
+        **{f"dense-{rows}": _model([rows, 256], dense, dense_weights) for rows in (16, 32, 64)},
+        **{f"convs-{size}": _model([1, 32, size, size], convs, conv_weights) for size in (20, 28, 40)},
+        **{f"encoder-{width}": _encoder(tokens=32, width=width, layers=2) for width in (64, 96)},
         "encoder": _encoder(tokens=43, width=768, layers=2),
     }
 

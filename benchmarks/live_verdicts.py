@@ -1,4 +1,4 @@
-"""Live error rates and causes: `python -m benchmarks.live_verdicts FOLDER`, which takes about half an hour.
+"""Live error rates and causes: `python -m benchmarks.live_verdicts FOLDER`, which takes about 20 minutes.
 
 Every figure comes from `perfbot compare` on real commits to a copy of the compiler. Each comparison's samples are kept
 in FOLDER, so an interrupted run carries on where it stopped.
@@ -24,7 +24,8 @@ from bot.judge.results import Report, RowResult
 from bot.judge.verdicts import judge
 from bot.samples import read_samples
 
-SMALL = ("mobilenet", "dense", "convs", "small-encoder")
+NINE_ROWS = ("mobilenet", "dense-*", "convs-*", "encoder-*")
+FIVE_ROWS = ("mobilenet", "dense-32", "convs-28", "encoder-*")
 _RUN = "        return tuple(self.model.run(_listed(inputs)))\n"
 _DELAYED_RUN = """\
         from time import perf_counter
@@ -56,16 +57,13 @@ def delay(share: str) -> Edit:
 
 
 def comparisons() -> dict[str, Comparison]:
-    # 27 reports of four rows, over six builds.
-    identical = {
-        f"identical-{'busy' if n % 3 == 2 else 'quiet'}-{n}": Comparison(
-            [comment(n % 6)], [comment((n + 1) % 6)], SMALL, n % 3 == 2
-        )
-        for n in range(27)
-    }
+    identical = {}
+    for n in range(12):
+        busy, builds = n % 3 == 2, ([comment(n % 6)], [comment((n + 1) % 6)])
+        identical[f"identical-{'busy' if busy else 'quiet'}-{n}"] = Comparison(*builds, NINE_ROWS, busy)
     # The base has the code that delays too, so that the delay is all that differs.
-    planted = {f"planted-{n}": Comparison([delay("0")], [comment(n), delay("0.03")], SMALL) for n in range(5)}
-    stalls = {"stall": Comparison([delay("0")], [delay("(self.calls % 10 == 0)")], SMALL)}
+    planted = {f"planted-{n}": Comparison([delay("0")], [comment(n), delay("0.03")], FIVE_ROWS) for n in range(4)}
+    stalls = {"stall": Comparison([delay("0")], [delay("(self.calls % 10 == 0)")], FIVE_ROWS)}
     large = {"large": Comparison([comment(0)], [comment(1)], ["resnet50", "inceptionv3"])}
     edits = {
         f"edit-{name}": Comparison([comment(0)], [each.edit], ["mobilenet", "encoder"])

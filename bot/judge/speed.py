@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from bot.judge.estimates import Estimate, average, total_ratio, typical_ratio
@@ -15,9 +15,11 @@ Metric = Literal["typical", "total"]
 FIRST_LOOK = 4  # launches; fewer say too little about their own spread
 _FIRST_LOOK_FOR_RATIO = 3
 
-# How the report's false-alarm budget is shared. The rows split their part evenly.
-_TYPICAL_SHARE, _TOTAL_SHARE, _GEOMETRIC_MEAN_SHARE = 0.6, 0.3, 0.1
+# How the report's false-alarm budget is shared. The rows split their part evenly. The rest is held back, as a
+# t-test assumes normal noise, and on recorded noise it errs a little more often than it should.
+_TYPICAL_SHARE, _TOTAL_SHARE, _GEOMETRIC_MEAN_SHARE = 0.4, 0.2, 0.05
 _MISSED_STALLS = 0.02
+_LEAST_SPREAD = 0.1  # of the resolution; a few launches that agree more closely may do so by luck
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,11 @@ def decide(typical_ratios: Sequence[float], total_ratios: Sequence[float], plan:
 
     # Over all looks, (first - 1) / (n (n - 1)) sums to one, so sampling may stop at any launch.
     budget = plan.false_alarm_rate / len(plan.rows) * (first - 1) / (launches * (launches - 1))
-    by_typical = _shown(typical, budget * _TYPICAL_SHARE, resolution / 2)
-    by_total = _shown(total, budget * _TOTAL_SHARE, resolution / 2)
+    least_error = _LEAST_SPREAD * resolution / math.sqrt(launches)
+    by_typical, by_total = (
+        _shown(replace(metric, standard_error=max(metric.standard_error, least_error)), budget * share, resolution / 2)
+        for metric, share in ((typical, _TYPICAL_SHARE), (total, _TOTAL_SHARE))
+    )
     if by_typical == "slower":
         return Decision("slower", True, typical)
     if by_total == "slower":
