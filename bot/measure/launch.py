@@ -130,7 +130,7 @@ class Pair:
                 runs[role] = SideRun(
                     turns=turns[role],
                     compile_seconds=self.compile_seconds[role],
-                    peak_bytes=worker.group.memory("VmHWM"),
+                    peak_bytes=worker.group.peak_memory(),
                     check=check_outputs(
                         worker.outputs(references), references, case.output_names, self.track.row.tolerance
                     ),

@@ -109,7 +109,7 @@ def _probed_case(case: Case, model: "onnx.ModelProto", probes: Sequence[str], fo
     onnx.save(model, path)
     try:
         references = reference_outputs(path, [read_arrays(inputs) for inputs in case.inputs])
-    except (SuiteError, AttributeError):  # the latter for a value that is a sequence and no tensor
+    except (SuiteError, AttributeError, TypeError):  # the last two for a sequence, and for strings
         return None
     for output, array in zip(outputs, references[0], strict=True):
         element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)

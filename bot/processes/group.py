@@ -77,18 +77,15 @@ class ProcessGroup:
             self._process.wait(timeout)
         return self._process.returncode
 
-    def memory(self, field: str) -> int:
-        """Bytes, from the kernel's own account: VmRSS is now and VmHWM the peak. Zero once the process is gone."""
-        with contextlib.suppress(OSError):
-            if match := re.search(rf"^{field}:\s*(\d+)".encode(), Path(f"/proc/{self.pid}/status").read_bytes(), re.M):
-                return int(match[1]) * 1024
-        return 0
+    def peak_memory(self) -> int:
+        """Bytes, summed over the processes that are alive: a backend may keep its model in a child."""
+        return sum(_memory(process, "VmHWM") for process in self._processes())
 
     def move_to(self, cores: Sequence[int]) -> None:
         """Every thread of every process in the group."""
-        for process in Path("/proc").glob("[0-9]*"):
+        for process in self._processes():
             with contextlib.suppress(OSError):
-                for thread in (process / "task").iterdir() if os.getpgid(int(process.name)) == self.pid else ():
+                for thread in (process / "task").iterdir():
                     with contextlib.suppress(ProcessLookupError):
                         os.sched_setaffinity(int(thread.name), cores)
 
@@ -109,6 +106,14 @@ class ProcessGroup:
         if DISK_FULL in log + message:
             raise RunError(f"the disk filled up during a {stage} step; free some space and run again")
         return SideFailed(Failure(stage=stage, message=scrub(message)[:MAX_MESSAGE], log=log))
+
+    def _processes(self) -> list[Path]:
+        members = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if os.getpgid(int(process.name)) == self.pid:
+                    members.append(process)
+        return members
 
     def _describe_exit(self) -> str:
         code = self.exit_code(timeout=2)
@@ -134,6 +139,14 @@ class ProcessGroup:
                 elif self._closed:
                     return
                 last_reads -= self._closed
-                if self._memory_limit and self.memory("VmRSS") > self._memory_limit:
+                if self._memory_limit and _memory(Path(f"/proc/{self.pid}"), "VmRSS") > self._memory_limit:
                     self._over_memory_limit = True
                     self.send_signal(signal.SIGKILL)
+
+
+def _memory(process: Path, field: str) -> int:
+    """Bytes, from the kernel's own account: VmRSS is now and VmHWM the peak. Zero once the process is gone."""
+    with contextlib.suppress(OSError):
+        if match := re.search(rf"^{field}:\s*(\d+)".encode(), (process / "status").read_bytes(), re.M):
+            return int(match[1]) * 1024
+    return 0

@@ -17,7 +17,7 @@ def calibration_page(result: Calibration) -> Page:
             f"The smallest change that this machine can see is {figures.resolution(best.resolution)},"
             f" in about {figures.duration(best.seconds_if_slower)}"
         )
-    summary, notes = [], list(failure_notes("The build", result.failures.items()))
+    summary, notes = [], list(failure_notes("The compiler", result.failures.items()))
     if result.false_alarm_rate is not None:
         summary = [
             f"At {asked}, {result.false_alarm_rate:.1%} of reports would be false alarms.",

@@ -55,6 +55,16 @@ def test_stalls_and_wrong_outputs_are_caught(toy_repository, matmul_model):
     assert rows["glitch"]["head"]["costs"]["kernels"] is None  # its profile hook raises
 
 
+def test_memory_that_rises_in_a_child_process_is_a_regression(toy_repository):
+    run = toy_repository.compare("--head-option", "armed=true", "--head-option", "fault=fat-child")
+
+    assert (run.returncode, run.rows["toy"]["speed"], run.rows["toy"]["risen_costs"]) == (
+        1,
+        "unchanged",
+        ["peak_bytes"],
+    )
+
+
 def test_a_failing_head_fails_its_row_and_the_others_still_run(toy_repository, matmul_model):
     unsupported = onnx.ModelProto.FromString(matmul_model.SerializeToString())
     unsupported.graph.node[0].op_type = "Gemm"

@@ -16,6 +16,7 @@ from onnx import numpy_helper
 
 CALL_SECONDS = 0.00005
 SCALE = 1
+CHILDREN = []
 
 
 class Compiled:
@@ -65,6 +66,10 @@ def prepare(model, device, threads, fault=None, armed=False, pids=None):
         hoard = np.ones(2**29, np.uint8)
         time.sleep(600)
         del hoard
+    if fault == "fat-child":
+        hoard = [sys.executable, "-c", "hoard = b'x' * 2**27; print(flush=True); input()"]
+        CHILDREN.append(child := subprocess.Popen(hoard, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        child.stdout.readline()
     if fault == "exit":
         print("noise\n" * 200_000, "last words")
         sys.exit(7)

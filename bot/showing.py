@@ -1,0 +1,65 @@
+"""How a command ends: its result in the chosen format, and its exit code."""
+
+import contextlib
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+import typer
+
+from bench_suite.errors import SuiteError
+from bot.errors import DISK_FULL, InputError
+
+if TYPE_CHECKING:
+    from bot.judge.calibration import Calibration
+    from bot.judge.peers import PeersReport
+    from bot.judge.results import Report
+
+EXIT_CODES = {"ok": 0, "improvement": 0, "regression": 1, "inconclusive": 3, "error": 3}
+BAD_INPUT = 2
+
+
+class Format(StrEnum):
+    terminal = "terminal"
+    markdown = "markdown"
+    json = "json"
+
+
+def show(result: "Report | PeersReport | Calibration", output: Format) -> int:
+    from rich.console import Console
+
+    from bot.judge.calibration import Calibration
+    from bot.judge.results import Report
+    from bot.report.calibration import calibration_page
+    from bot.report.comparison import comparison_page
+    from bot.report.markdown import render_markdown
+    from bot.report.peers import peers_page
+    from bot.report.terminal import print_page
+
+    if isinstance(result, Report):
+        page = comparison_page(result)
+    else:
+        page = calibration_page(result) if isinstance(result, Calibration) else peers_page(result)
+    if output == Format.json:
+        typer.echo(result.model_dump_json(indent=2, ensure_ascii=True))
+    elif output == Format.markdown:
+        typer.echo(render_markdown(page), nl=False)
+    else:
+        print_page(page, Console())
+    return EXIT_CODES[result.verdict]
+
+
+def is_bad_input(error: Exception) -> bool:
+    # A full disk can surface as git's error or the zoo's.
+    return isinstance(error, InputError | SuiteError) and DISK_FULL not in str(error)
+
+
+@contextlib.contextmanager
+def verdict_on_error(output: Format) -> Iterator[None]:
+    """A script that reads the JSON gets a verdict even if the run breaks off."""
+    try:
+        yield
+    except Exception as error:
+        if output == Format.json and not is_bad_input(error):
+            typer.echo('{"verdict": "error", "rows": []}')
+        raise
