@@ -22,7 +22,7 @@ lint: $(READY)
 # Ours, and those that `perfbot init` writes into other repositories. Needs actionlint, which .ci/run installs.
 lint-workflows: $(READY)
 	rm -rf $(VENV)/sample && git init --quiet $(VENV)/sample
-	cd $(VENV)/sample && ../bin/perfbot init --source https://example.invalid/perfbot@$$(printf %040d 0)
+	cd $(VENV)/sample && ../bin/perfbot init --no-check --source https://example.invalid/perfbot@$$(printf %040d 0)
 	actionlint
 	cd $(VENV)/sample && actionlint -config-file $(CURDIR)/.github/actionlint.yaml
 	$(BIN)/zizmor --quiet --offline --strict-collection .github/workflows $(VENV)/sample/.github/workflows/*
