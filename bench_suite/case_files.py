@@ -10,6 +10,7 @@ from bench_suite.shapes import bind_dims, check_signature
 from bench_suite.skeleton import fill_weights, read_skeleton
 from bench_suite.sources import Source
 from bench_suite.suites import Row
+from bench_suite.variants import write_variant
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ def write_model_and_run(row: Row, source: Source, destination: Path) -> Referenc
     output_names = [output.name for output in model.graph.output]
     if source.is_skeleton:
         fill_weights(model)
-    save_model(model, destination)
+        write_variant(model, row.precision, input_sets, destination)
+    else:
+        save_model(model, destination)
     del model  # ONNX Runtime is about to load its own copy of the weights.
     return ReferenceRun(input_sets, reference_outputs(destination, input_sets), output_names)

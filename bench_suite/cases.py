@@ -15,7 +15,16 @@ from bench_suite.sources import Source, locate_source
 from bench_suite.suites import Row
 
 # The modules that decide a case's bytes. They are part of its key, so that no edit can leave a stale case in use.
-RECIPE = ("case_files.py", "cases.py", "inputs.py", "onnx_files.py", "reference.py", "shapes.py", "skeleton.py")
+RECIPE = (
+    "case_files.py",
+    "cases.py",
+    "inputs.py",
+    "onnx_files.py",
+    "reference.py",
+    "shapes.py",
+    "skeleton.py",
+    "variants.py",
+)
 
 
 @dataclass(frozen=True)
@@ -62,8 +71,9 @@ def read_arrays(path: Path) -> list[NDArray[Any]]:
 def _digest(row: Row, source: Source) -> str:
     files = [source.path, *source.external_data, *map(Path, row.inputs)]
     recipe = [(Path(__file__).parent / name).read_text(encoding="utf-8") for name in RECIPE]
+    variant = row.precision if source.is_skeleton else None
     libraries = [version("numpy"), version("onnxruntime")]
-    return content_key([file_sha256(file) for file in files], row.batch, row.dims, recipe, libraries)
+    return content_key([file_sha256(file) for file in files], row.batch, row.dims, variant, recipe, libraries)
 
 
 def _write_case(row: Row, source: Source, folder: Path) -> None:

@@ -23,7 +23,9 @@ class Statistics(BaseModel):
 def strip_weights(model: onnx.ModelProto) -> None:
     for tensor in model.graph.initializer:
         values = onnx.numpy_helper.to_array(tensor)
-        if values.dtype != np.float32 or np.unique(values).size <= MAX_STRUCTURAL_VALUES:
+        # A look at the start settles nearly every large tensor, without sorting it.
+        samples = (values.flat[:1024], values)
+        if values.dtype != np.float32 or all(np.unique(sample).size <= MAX_STRUCTURAL_VALUES for sample in samples):
             continue
         measures = (values.mean(dtype=np.float64), values.std(dtype=np.float64), values.min(), values.max())
         # Four digits are plenty, and keep the last bits of one machine's arithmetic out of the file.

@@ -46,11 +46,6 @@ def _locate_skeleton(row: Row) -> Source:
     name = row.source.removeprefix(ZOO_PREFIX)
     if name not in zoo_names():
         raise SuiteError(f"the zoo has no model {name!r}; {suggest(name, zoo_names())}")
-    # bf16 is a way to run an fp32 graph. The other two are different graphs.
-    if row.precision in ("fp16", "int8"):
-        raise SuiteError(
-            f"the zoo has no {row.precision} variant of {name}; convert it and give the file as the source"
-        )
     return Source(SKELETONS / f"{name}{SKELETON_SUFFIX}", is_skeleton=True)
 
 

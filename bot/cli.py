@@ -1,10 +1,10 @@
 """The `perfbot` command. Each command imports what it needs, so that `--help` is quick."""
 
-import contextlib
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from enum import StrEnum
+import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -12,25 +12,15 @@ import typer
 
 from bench_suite.errors import SuiteError
 from bot.arguments import parse_models, parse_options, parse_resolution, parse_shard
-from bot.errors import DISK_FULL, InputError, RunError
+from bot.errors import InputError, RunError
 from bot.github.actions import cli as github_cli
+from bot.showing import BAD_INPUT, EXIT_CODES, Format, is_bad_input, show, verdict_on_error
 
 if TYPE_CHECKING:
-    from bot.judge.calibration import Calibration
-    from bot.judge.peers import PeersReport
-    from bot.judge.results import Report
-
-EXIT_CODES = {"ok": 0, "improvement": 0, "regression": 1, "inconclusive": 3, "error": 3}
-BAD_INPUT = 2
+    from bot.request import Request
 
 Given = TypeVar("Given")
 Parsed = TypeVar("Parsed")
-
-
-class Format(StrEnum):
-    terminal = "terminal"
-    markdown = "markdown"
-    json = "json"
 
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
@@ -66,18 +56,13 @@ def compare(
     from bot.judge.verdicts import judge_shard
     from bot.pipeline import measure
     from bot.progress import console_progress
-    from bot.request import Request
     from bot.samples import check_writable, write_samples
 
     index, shards = _parse(parse_shard, shard)
-    request = Request(
-        repository=Path.cwd(),
+    request = replace(
+        _request(suite, models, resolution),
         base=base,
         head=head,
-        suite=suite,
-        suite_root=_suite_root(suite),
-        models=parse_models(models),
-        resolution=None if resolution is None else _parse(parse_resolution, resolution),
         shard=index,
         shards=shards,
         base_options=_parse(parse_options, base_option or []),
@@ -85,13 +70,13 @@ def compare(
     )
     if save:
         check_writable(save)
-    with _verdict_on_error(output), console_progress() as progress:
+    with verdict_on_error(output), console_progress() as progress:
         samples = measure(request, progress)
     try:
         if save:
             write_samples(samples, save)
     finally:
-        code = _show(judge_shard(samples), output)
+        code = show(judge_shard(samples), output)
     raise typer.Exit(code)
 
 
@@ -104,7 +89,7 @@ def report(
     from bot.own_rows import judge_with_own_rows
     from bot.samples import read_samples
 
-    raise typer.Exit(_show(judge_with_own_rows([read_samples(path) for path in samples]), output))
+    raise typer.Exit(show(judge_with_own_rows([read_samples(path) for path in samples]), output))
 
 
 @app.command()
@@ -122,24 +107,44 @@ def peers(
     from bot.judge.peers import judge_peers
     from bot.progress import console_progress
     from bot.report.peers import PEER_TITLES
-    from bot.request import Request
     from bot.series import race_peers
 
-    request = Request(
-        repository=Path.cwd(),
-        suite=suite,
-        suite_root=_suite_root(suite),
-        models=parse_models(models),
-        resolution=_parse(parse_resolution, resolution),
-        threads=threads,
-        head_options=_parse(parse_options, option or []),
-    )
+    options = _parse(parse_options, option or [])
+    request = replace(_request(suite, models, resolution), threads=threads, head_options=options)
     installed = [peer for peer in PEER_TITLES if find_spec(peer)]
     for peer in PEER_TITLES.keys() - installed:
         typer.echo(f"{PEER_TITLES[peer]} is left out: install perfbot's `peers` extra to race it.", err=True)
-    with _verdict_on_error(output), console_progress() as progress:
+    with verdict_on_error(output), console_progress() as progress:
         races = race_peers(request, installed, progress)
-    raise typer.Exit(_show(judge_peers(races), output))
+    raise typer.Exit(show(judge_peers(races), output))
+
+
+@app.command("models")
+def list_models(
+    suite: SuiteOption = None,
+    models: ModelsOption = "",
+    build: Annotated[bool, typer.Option("--build", help="Make the models and reference outputs now.")] = False,
+) -> None:
+    """List a suite's rows, and build them ahead of time."""
+    from rich.console import Console
+
+    from bench_suite.cases import build_case
+    from bench_suite.suites import load_suite, select_rows
+    from bot.config import Config, read_config
+    from bot.progress import console_progress
+    from bot.report.models import models_page
+    from bot.report.terminal import print_page
+
+    root = Path.cwd()
+    if suite is None:
+        root = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        suite = (read_config(root, "the working tree") or Config()).suite
+    rows = select_rows(load_suite(suite, root), parse_models(models))
+    with console_progress() as progress:
+        for done, row in enumerate(rows if build else []):
+            progress.step(f"[{done}/{len(rows)} done] Preparing {row.name}")
+            build_case(row)
+    print_page(models_page(suite, rows, is_built=build), Console())
 
 
 @app.command()
@@ -151,26 +156,17 @@ def calibrate(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Race the working tree against itself, to learn what this machine can resolve."""
-    import time
-
     from bot.judge import calibration
     from bot.progress import console_progress
-    from bot.request import Request
     from bot.series import race_itself
 
-    request = Request(
-        repository=Path.cwd(),
-        suite=suite,
-        suite_root=_suite_root(suite),
-        models=parse_models(models),
-        resolution=None if resolution is None else _parse(parse_resolution, resolution),
-    )
+    request = _request(suite, models, resolution)
     start = time.monotonic()
-    with _verdict_on_error(output), console_progress() as progress:
+    with verdict_on_error(output), console_progress() as progress:
         races = race_itself(request, seconds, progress)
         progress.step("Replaying the launches")
         result = calibration.calibrate(races, time.monotonic() - start)
-    raise typer.Exit(_show(result, output))
+    raise typer.Exit(show(result, output))
 
 
 @app.command()
@@ -215,26 +211,10 @@ def main() -> None:
         from bot.report.page import one_line
 
         typer.echo(f"error: {one_line(scrub(str(error)))}", err=True)
-        sys.exit(BAD_INPUT if _is_bad_input(error) else EXIT_CODES["error"])
+        sys.exit(BAD_INPUT if is_bad_input(error) else EXIT_CODES["error"])
     except Exception:
         sys.excepthook(*sys.exc_info())
         sys.exit(EXIT_CODES["error"])  # Python's own status, 1, would read as a regression
-
-
-def _is_bad_input(error: Exception) -> bool:
-    # A full disk can surface as git's error or the zoo's.
-    return isinstance(error, InputError | SuiteError) and DISK_FULL not in str(error)
-
-
-@contextlib.contextmanager
-def _verdict_on_error(output: Format) -> Iterator[None]:
-    """A script that reads the JSON gets a verdict even if the run breaks off."""
-    try:
-        yield
-    except Exception as error:
-        if output == Format.json and not _is_bad_input(error):
-            typer.echo('{"verdict": "error", "rows": []}')
-        raise
 
 
 def _parse(parser: Callable[[Given], Parsed], text: Given) -> Parsed:
@@ -244,30 +224,13 @@ def _parse(parser: Callable[[Given], Parsed], text: Given) -> Parsed:
         raise InputError(str(error)) from error
 
 
-def _suite_root(suite: str | None) -> Path | None:
-    """A file that the user names is theirs to name, committed or not."""
-    return Path.cwd() if suite and Path(suite).is_file() else None
+def _request(suite: str | None, models: str, resolution: str | None) -> "Request":
+    from bot.request import Request
 
-
-def _show(result: "Report | PeersReport | Calibration", output: Format) -> int:
-    from rich.console import Console
-
-    from bot.judge.calibration import Calibration
-    from bot.judge.results import Report
-    from bot.report.calibration import calibration_page
-    from bot.report.comparison import comparison_page
-    from bot.report.markdown import render_markdown
-    from bot.report.peers import peers_page
-    from bot.report.terminal import print_page
-
-    if isinstance(result, Report):
-        page = comparison_page(result)
-    else:
-        page = calibration_page(result) if isinstance(result, Calibration) else peers_page(result)
-    if output == Format.json:
-        typer.echo(result.model_dump_json(indent=2, ensure_ascii=True))
-    elif output == Format.markdown:
-        typer.echo(render_markdown(page), nl=False)
-    else:
-        print_page(page, Console())
-    return EXIT_CODES[result.verdict]
+    return Request(
+        repository=Path.cwd(),
+        suite=suite,
+        suite_root=Path.cwd() if suite and Path(suite).is_file() else None,  # a named file needn't be committed
+        models=parse_models(models),
+        resolution=None if resolution is None else _parse(parse_resolution, resolution),
+    )

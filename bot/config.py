@@ -25,7 +25,7 @@ class Config(BaseModel):
     options: Options = Field(default_factory=dict)
 
     # The exam, which comes from the base.
-    suite: str = "quick"
+    suite: str = "pr"
     resolution: Annotated[float, BeforeValidator(lambda value: parse_resolution(str(value)))] = 0.03
     time_budget: Positive | None = None
     build_timeout: Positive = 3600

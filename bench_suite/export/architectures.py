@@ -1,53 +1,51 @@
 """The zoo's architectures. To add one, add a line to `ARCHITECTURES`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-# torch.export treats a dim of size 1 as fixed.
-EXAMPLE_BATCH = 2
-
-
-@dataclass(frozen=True)
-class Example:
-    """A torch module, and keyword arguments for its `forward` with the batch on axis 0."""
-
-    module: Any
-    inputs: dict[str, Any]
-    output_names: list[str]
-    # How the names end of a transformer's layers that write into its residual stream.
-    residual_layers: tuple[str, ...] = ()
-
-
-def image_classifier(name: str, size: int, **options: object) -> Example:
-    import torch
-    import torchvision
-
-    module = torchvision.models.get_model(name, weights=None, **options)
-    return Example(module, {"x": torch.randn(EXAMPLE_BATCH, 3, size, size)}, ["logits"])
-
-
-def bert(tokens: int, **options: object) -> Example:
-    import torch
-    import transformers
-
-    config = transformers.BertConfig(**options)
-    shape = (EXAMPLE_BATCH, tokens)
-    mask = torch.ones(shape, dtype=torch.int64)
-    mask[0, tokens // 2 :] = 0
-    inputs = {
-        "input_ids": torch.randint(config.vocab_size, shape),
-        "attention_mask": mask,
-        "token_type_ids": torch.randint(config.type_vocab_size, shape),
-    }
-    outputs = ["last_hidden_state", "pooler_output"]
-    return Example(transformers.BertModel(config), inputs, outputs, residual_layers=("output.dense",))
-
+from bench_suite.export.detector import detector
+from bench_suite.export.example import Example
+from bench_suite.export.language import (
+    bert,
+    bert_large,
+    distilgpt2,
+    fastchat_t5,
+    tinyllama,
+    whisper_decoder,
+    whisper_encoder,
+)
+from bench_suite.export.small_models import policy, recommender, upscaler, word_model
+from bench_suite.export.spelled_bert import spelled_bert
+from bench_suite.export.vision import diffusion_unet, from_timm, from_torchvision, resnet50v1
 
 ARCHITECTURES: dict[str, Callable[[], Example]] = {
-    "resnet50": partial(image_classifier, "resnet50", 224),
-    "inceptionv3": partial(image_classifier, "inception_v3", 299, aux_logits=False, init_weights=False),
-    "mobilenetv2": partial(image_classifier, "mobilenet_v2", 224),
-    "bert-base": partial(bert, tokens=128),
+    "resnet50": partial(from_torchvision, "resnet50"),
+    "resnet50v1": resnet50v1,
+    "resnet50v2": partial(from_timm, "resnetv2_50"),
+    "densenet121": partial(from_torchvision, "densenet121"),
+    "inceptionv3": partial(from_torchvision, "inception_v3", 299, aux_logits=False, init_weights=False),
+    "inceptionv4": partial(from_timm, "inception_v4", 299),
+    "nasnetalarge": partial(from_timm, "nasnetalarge", 331),
+    "dpn92": partial(from_timm, "dpn92"),
+    "resnext101-64x4d": partial(from_torchvision, "resnext101_64x4d"),
+    "resnext101-32x4d": partial(from_timm, "resnext101_32x4d"),
+    "mobilenetv2": partial(from_torchvision, "mobilenet_v2"),
+    "bert-base": bert,
+    "bert-mrpc": partial(bert, classifies=True),
+    "bert-mrpc-tf": spelled_bert,
+    "bert-base-cased": partial(bert, vocab_size=28996),
+    "bert-large": partial(bert_large, tokens=128),
+    "bert-large-256": partial(bert_large, tokens=256),
+    "distilgpt2": distilgpt2,
+    "tinyllama-2layers": partial(tinyllama, layers=2),
+    "fastchat-t5-1layer": partial(fastchat_t5, layers=1),
+    "whisper-tiny-encoder": whisper_encoder,
+    "whisper-tiny-decoder": whisper_decoder,
+    "word-gru": partial(word_model, "GRU"),
+    "word-lstm": partial(word_model, "LSTM"),
+    "yolov5s": detector,
+    "unet-2levels": diffusion_unet,
+    "upscaler": upscaler,
+    "dlrm-10k-rows": partial(recommender, table_rows=10_000),
+    "policy": policy,
 }

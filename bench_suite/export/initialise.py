@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 
 import torch
+from transformers.pytorch_utils import Conv1D
 
-from bench_suite.export.architectures import Example
+from bench_suite.export.example import Example
 
 # How far biases are from 0 and norm scales from 1. Much more, and constants drown the input within 50 layers.
 SPREAD = 0.1
@@ -25,12 +26,16 @@ def initialise(example: Example) -> None:
             if tensor.is_floating_point():
                 is_scale = tensor.ndim == 1 and name.endswith(("weight", "running_var"))
                 tensor.normal_(1.0 if is_scale else 0.0, SPREAD)
+        for layer in module.modules():
+            if isinstance(layer, torch.nn.RNNBase):  # at a larger gain, rounding errors grow from step to step
+                for matrix in (tensor for tensor in layer.parameters() if tensor.ndim == 2):
+                    matrix.normal_(0, matrix.shape[1] ** -0.5)
         hooks = [
             layer.register_forward_hook(
                 partial(_rescale, RESIDUAL_RMS if name.endswith(example.residual_layers) else 1)
             )
             for name, layer in module.named_modules()
-            if isinstance(layer, torch.nn.modules.conv._ConvNd | torch.nn.Linear)
+            if isinstance(layer, torch.nn.modules.conv._ConvNd | torch.nn.Linear | Conv1D)
         ]
         module(**example.inputs)
     for hook in hooks:

@@ -5,18 +5,16 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-import typer
 
+from bench_suite.accuracy import output_error
 from bench_suite.cases import build_case, read_arrays
 from bench_suite.errors import SuiteError
-from bench_suite.export.__main__ import main as export
-from bench_suite.export.architectures import ARCHITECTURES
 from bench_suite.export.metadata import SCOPES_KEY, name_nodes_by_scope, remove_metadata
 from bench_suite.inputs import generate_inputs
 from bench_suite.shapes import bind_dims
 from bench_suite.skeleton import fill_weights, read_skeleton, strip_weights, stripped_tensors
 from bench_suite.sources import locate_source, zoo_names
-from bench_suite.suites import Row
+from bench_suite.suites import Row, bundled_suites, load_suite
 from benchmarks.zoo_health import measure_health
 
 MOBILENET = Row(name="mobilenet", source="zoo:mobilenetv2", batch=2)
@@ -26,8 +24,18 @@ def skeleton(name):
     return read_skeleton(locate_source(Row(name=name, source=f"zoo:{name}")).path)
 
 
-def test_every_architecture_has_a_skeleton():
-    assert zoo_names() == sorted(ARCHITECTURES)
+def test_the_bundled_suites_use_the_whole_zoo(tmp_path):
+    suites = {name: load_suite(name, tmp_path) for name in bundled_suites()}
+    assert {name: len(rows) for name, rows in suites.items()} == {"quick": 4, "pr": 12, "full": 34}
+    assert sorted({row.source.removeprefix("zoo:") for rows in suites.values() for row in rows}) == zoo_names()
+
+
+@pytest.mark.parametrize(("precision", "stored"), [("fp16", onnx.TensorProto.FLOAT16), ("int8", onnx.TensorProto.INT8)])
+def test_variants_store_narrow_weights_and_compute_much_the_same(precision, stored):
+    exact, variant = (build_case(Row(name="p", source="zoo:policy", precision=name)) for name in ("fp32", precision))
+    weights = max(onnx.load(variant.model).graph.initializer, key=lambda tensor: np.prod(tensor.dims))
+    assert weights.data_type == stored
+    assert 0 < output_error(*(read_arrays(case.references[0])[0] for case in (variant, exact))) < 0.1
 
 
 @pytest.mark.parametrize("name", zoo_names())
@@ -86,10 +94,6 @@ def test_another_process_builds_the_same_case(tmp_path, monkeypatch):
 def test_what_the_zoo_lacks_is_an_error():
     with pytest.raises(SuiteError, match="did you mean 'bert-base'"):
         build_case(Row(name="a", source="zoo:bert"))
-    with pytest.raises(SuiteError, match="no int8 variant"):
-        build_case(Row(name="a", source="zoo:resnet50", precision="int8"))
-    with pytest.raises(typer.BadParameter, match="did you mean 'resnet50'"):
-        export(["resnet"])
 
 
 def test_weights_keep_their_statistics_and_constants_their_values(write_model):
