@@ -12,6 +12,8 @@ import onnx
 import pytest
 from uv import find_uv_bin
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime before `bench_suite` has set it
+
 PROJECT = Path(__file__).parent.parent
 GIT_ENVIRONMENT = {
     "GIT_CONFIG_GLOBAL": os.devnull,

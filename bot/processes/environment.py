@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 # Not UV_* or PIP_*: those include publishing tokens, and settings that send an install to another environment.
 _ALLOWED = (
     *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"),
-    *("CC", "CXX", "LD_LIBRARY_PATH", "CCACHE_DIR", "CCACHE_DISABLE", "CCACHE_MAXSIZE"),
+    *("CC", "CXX", "LD_LIBRARY_PATH", "CCACHE_DIR", "CCACHE_DISABLE", "CCACHE_MAXSIZE", "ORT_DISABLE_TELEMETRY"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX", "PIP_TRUSTED_HOST", "PIP_CERT"),
