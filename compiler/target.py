@@ -18,6 +18,7 @@ class Target:
     lanes: int  # 32-bit elements in a vector register
     registers: int
     l2_bytes: int  # the smallest among server CPUs of this level, so that code does not depend on the build machine
+    has_add_pipes: bool = False  # vector adds run beside the FMAs, as on AMD Zen, and there are registers to use that
 
     @property
     def has_byte_dot(self) -> bool:
@@ -56,5 +57,8 @@ def _with_byte_dot(target: Target) -> Target:
 def find_target(name: str) -> Target:
     for target in TARGETS:
         if name == target.name or (name == "host" and not missing_features(target.features)):
+            target = replace(
+                target, has_add_pipes=target.name == "avx512" and llvm.get_host_cpu_name().startswith("znver")
+            )
             return _with_byte_dot(target) if name in ("host", "avx512") else target
     raise InputError(f"unknown target {name!r}; choose from host, {', '.join(target.name for target in TARGETS)}")

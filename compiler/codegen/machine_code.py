@@ -15,6 +15,7 @@ from compiler.target import Target
 def initialise_llvm() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
 
 
 def target_machine(target: Target) -> Any:
@@ -47,12 +48,13 @@ def object_code(module: Any, target: Target) -> bytes:
     return bytes(machine.emit_object(optimise(module, machine)))
 
 
-def kernel_module(symbols: dict[Kernel, str], target: Target) -> Any:
-    """Each kernel becomes `i64 symbol(ptr operands, i64 task)`, which returns 0 unless an index was out of range."""
-    module = ir.Module()
+def kernel_module(symbols: dict[Kernel, str], target: Target) -> tuple[Any, int]:
+    """Also gives the scratch bytes that a thread needs. A kernel returns 0 unless an index was out of range."""
+    module, scratch_bytes = ir.Module(), 0
     for kernel, symbol in symbols.items():
         code = Emitter(module, symbol, target)
         addresses = [code.pointer(code.words + at, layout.dtype) for at, layout in enumerate(kernel.operands)]
         kernel.emit(code, addresses, code.number)
         code.finish()
-    return module
+        scratch_bytes = max(scratch_bytes, sum(code.scratch_sizes))
+    return module, scratch_bytes

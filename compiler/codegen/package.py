@@ -26,19 +26,21 @@ def package(
     for buffer, offset in plan.offsets.items():
         if (contents := buffer.contents) is not None:
             np.ndarray(contents.shape, contents.dtype, memory, offset)[...] = contents
+    module, scratch_bytes = kernel_module(plan.symbols, target)
     manifest = Manifest(
         target=target.name,
         features=target.features,
         threads=threads,
         constant_bytes=plan.constant_bytes,
         memory_bytes=plan.memory_bytes,
+        scratch_bytes=scratch_bytes,
         inputs=_ports(plan, input_names, plan.inputs),
         outputs=_ports(plan, output_names, plan.outputs),
         steps=[_step(plan, node, launch) for node, launch in plan.launches.items()],
         pass_counts=pass_counts | plan.pass_counts,
         fixed_inputs=fixed_inputs,
     )
-    return Artifact(manifest, object_code(kernel_module(plan.symbols, target), target), memory)
+    return Artifact(manifest, object_code(module, target), memory)
 
 
 def _ports(plan: Plan, names: list[str], places: list[Place]) -> list[Port]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from compiler.ir.graph import Graph, Node
 from compiler.kernels.kernel import Kernel, Launch
+from compiler.kernels.paired_contraction import PairedContraction
 from compiler.kernels.pieces import Pieces
 from compiler.kernels.select import select_kernel
 from compiler.kernels.select_contraction import ContractionSelector
 from compiler.kernels.storage import Buffer, Place, aligned
+from compiler.kernels.winograd import WinogradConv
 from compiler.passes.log import PassLog
 from compiler.passes.reuse_memory import lay_out_arena
 from compiler.passes.write_in_place import place_nodes
@@ -36,7 +38,7 @@ class Plan:
 def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[str]) -> Plan:
     in_place = PassLog()
     places = place_nodes(graph, in_place if "write_in_place" in enabled else None)
-    contractions = ContractionSelector(target, threads)
+    contractions = ContractionSelector(target, threads, enabled)
     launches = {
         node: launch
         for node in graph.nodes
@@ -60,6 +62,10 @@ def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[st
     kernels = dict.fromkeys(launch.kernel for launch in launches.values())
     symbols = {kernel: f"{kernel.kind}_{number}" for number, kernel in enumerate(kernels)}
     counts = {"write_in_place": in_place.fired, "vectorise_copies": len(copies), "reuse_memory": reused}
+    used = [launch.kernel for launch in launches.values()]
+    counts["winograd"] = sum(isinstance(kernel, WinogradConv) for kernel in used)
+    inner = (kernel.products if isinstance(kernel, WinogradConv) else kernel for kernel in used)
+    counts["pair_products"] = sum(isinstance(kernel, PairedContraction) for kernel in inner)
     return Plan(inputs, outputs, launches, symbols, offsets, constant_bytes, counts)
 
 

@@ -53,7 +53,7 @@ def _kernel_text(plan: Plan, target: Target, name: str, assembly: bool) -> str:
     if not chosen:
         raise InputError(f"no kernel is called {name!r} or covers such a node; `explain` without --kernel lists them")
     machine = target_machine(target)
-    module = optimise(kernel_module(chosen, target), machine)
+    module = optimise(kernel_module(chosen, target)[0], machine)
     return str(machine.emit_assembly(module) if assembly else module)
 
 

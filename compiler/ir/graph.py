@@ -23,6 +23,9 @@ FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 # These two are only ever stored, moved and converted: arithmetic on them is done in float32.
 HALVES = FLOAT16, BFLOAT16 = np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
 
+# With fewer channels than this, an image is quicker to go through plane by plane than pixel by pixel.
+FEW_CHANNELS = 8
+
 
 class ShapeError(ValueError):
     """Operands that an op's shape rule rejects."""

@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from compiler.ir.graph import UINT8, Array, DType
 from compiler.kernels.address import Address
-from compiler.kernels.storage import CACHE_LINE
+from compiler.kernels.storage import CACHE_LINE, aligned
 from compiler.kernels.values import INDEX, POINTER, Index, Value, literal, llvm_type
 from compiler.target import Target
 
@@ -25,19 +25,21 @@ class Variable:
 
     def get(self) -> Value:
         like = self.like
-        return Value(like.builder, like.builder.load(self.slot, typ=like.llvm.type), like.dtype, like.lanes)
+        return Value(like.builder, like.builder.load(self.slot), like.dtype, like.lanes)
 
     def set(self, value: Value | float) -> None:
         self.like.builder.store(self.like.like(value).llvm, self.slot)
 
 
+KERNEL_SIGNATURE = ir.FunctionType(llvm_type(INDEX), [POINTER, llvm_type(INDEX), POINTER])
+
+
 class Emitter:
-    """Writes `i64 name(ptr, i64)`: the signature of every kernel and of the runtime's entry points."""
+    """Writes one function. A kernel takes its operands' addresses, a task, and its thread's scratch memory."""
 
-    SIGNATURE = ir.FunctionType(llvm_type(INDEX), [POINTER, llvm_type(INDEX)])
-
-    def __init__(self, module: Any, name: str, target: Target) -> None:
-        function = ir.Function(module, self.SIGNATURE, name)
+    def __init__(self, module: Any, name: str, target: Target, signature: Any = KERNEL_SIGNATURE) -> None:
+        function = ir.Function(module, signature, name)
+        self.scratch_sizes: list[int] = []
         function.attributes.add("nounwind")
         self._entry = ir.IRBuilder(function.append_basic_block())
         self.builder = ir.IRBuilder(function.append_basic_block())
@@ -70,18 +72,15 @@ class Emitter:
         """The pointer that is stored at `word`."""
         return Address(self.builder, self.builder.load(word.llvm, typ=POINTER), dtype)
 
-    def _stack(self, llvm: Any) -> Any:
-        slot = self._entry.alloca(llvm)
-        slot.type, slot.align = POINTER, CACHE_LINE
-        return slot
-
     def variable(self, initial: Value) -> Variable:
-        variable = Variable(self._stack(initial.llvm.type), initial)
+        variable = Variable(self._entry.alloca(initial.llvm.type), initial)
         variable.set(initial)
         return variable
 
     def scratch(self, elements: int, dtype: DType) -> Address:
-        return Address(self.builder, self._stack(ir.ArrayType(llvm_type(UINT8), elements * dtype.itemsize)), dtype)
+        start = Address(self.builder, self.builder.function.args[2], UINT8) + sum(self.scratch_sizes)
+        self.scratch_sizes.append(aligned(elements * dtype.itemsize))
+        return start.as_type(dtype)
 
     def table(self, numbers: Array) -> Address:
         data = bytearray(np.array(numbers, INDEX).tobytes())

@@ -139,3 +139,9 @@ def emit_steps(
             case Call():
                 result = EMITTERS[step.function](*(values[operand] for operand in step.operands))
                 values[position] = convert(result, step.dtype)
+
+
+def weight_of(program: Program) -> int:
+    """Roughly, its instructions."""
+    heavy = ("exp", "log", "tanh", "erf", "pow", *TRIGONOMETRY)
+    return sum(20 if function in heavy else 4 if "quantize" in function else 1 for function in program.functions)

@@ -35,10 +35,14 @@ class Lookup(Kernel):
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         with code.loop(task * self._task_rows, ((task + 1) * self._task_rows).at_most(self._rows)) as row:
             table, indices, result = (Row.of(*operand, row) for operand in zip(addresses, self.operands, strict=True))
-            index = _checked(code, indices.start.load(), self.entries)
-            entry = Row(table.start + index * self.entry_stride, table.stride)
-            for column, count in code.pieces(self.operands[-1].shape[-1], code.lanes):
-                result.store(entry.load(code, column, count), column, count)
+            # Where the index changes along the row, each element is looked up by itself.
+            each = code.with_lanes(1) if indices.stride else code
+            shared = _checked(code, indices.start.load(), self.entries)
+            for column, count in code.pieces(self.operands[-1].shape[-1], each.lanes):
+                index = _checked(code, indices.load(each, column, count), self.entries) if indices.stride else shared
+                result.store(
+                    Row(table.start + index * self.entry_stride, table.stride).load(each, column, count), column, count
+                )
 
 
 @dataclass(frozen=True)

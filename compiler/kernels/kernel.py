@@ -1,7 +1,7 @@
 """What all kernels share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -23,6 +23,11 @@ def ceil_div(dividend: int, divisor: int) -> int:
 
 def round_up(number: int, multiple: int) -> int:
     return ceil_div(number, multiple) * multiple
+
+
+def odd_lines(floats: int) -> int:
+    """A pitch of an odd number of cache lines, which spreads rows over the cache's sets, with a vector to spare."""
+    return round_up(floats, 32) + 16
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,13 @@ class Launch:
 def layouts_of(places: Sequence[Place]) -> tuple[Layout, ...]:
     """The offsets go into the pointers, so that layers of one shape share their code."""
     return tuple(replace(place.layout, offset=0) for place in places)
+
+
+def across_lanes(combine: Callable[[Value, Value], Value], value: Value) -> Value:
+    """The reduction of a vector, in every lane."""
+    for bit in range(value.lanes.bit_length() - 1):
+        value = combine(value, value.shuffle([lane ^ (1 << bit) for lane in range(value.lanes)]))
+    return value
 
 
 def emit_whole(kernel: Kernel, code: Emitter, addresses: Sequence[Address]) -> None:

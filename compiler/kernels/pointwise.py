@@ -12,12 +12,13 @@ from compiler.ir.views import broadcast_shape
 from compiler.kernels.address import Address, first_lanes, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import EMITTERS, emit_steps
-from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div, round_up
+from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, across_lanes, ceil_div, round_up
 from compiler.kernels.values import Index, Value
 
 _LONGEST_FLOAT32_SUM = 1024  # terms for each lane; longer sums are made in float64, so the error does not grow
-_LARGEST_STASH = 1 << 16  # bytes of stack for the values that a later sweep would compute again
+_LARGEST_STASH = 1 << 16  # bytes of scratch for the values that a later sweep would compute again
 _WIDEST_VECTOR = 64
+_FEWEST_LANES = 4
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class PointwiseLoop(Kernel):
         spread = [operand.broadcast(domain) for operand in operands]
         kept = merge_axes([operand.pick(axis for axis in order if axis not in axes) for operand in spread])
         reduced = merge_axes([operand.pick(axis for axis in order if axis in axes) for operand in spread])
+        if not axes and len(kept[0].shape) > 1 and kept[0].shape[-1] < _FEWEST_LANES < kept[0].shape[-2]:
+            # Strided vectors along the next axis beat vectors that are nearly empty.
+            reduced = [operand.pick([-1]) for operand in kept]
+            kept = [operand.with_axes(operand.axes[:-1]) for operand in kept]
         across = bool(order) and order[-1] in axes
         arranged = []
         for rows, terms in zip(kept, reduced, strict=True):
@@ -169,7 +174,4 @@ class _RowWriter:
             total.set(combine(value, total.get()))
         if stash:
             self.stashes[operand] = stash
-        result = total.get()
-        for bit in range(code.lanes.bit_length() - 1 if self.kernel.across else 0):
-            result = combine(result, result.shuffle([lane ^ (1 << bit) for lane in range(code.lanes)]))
-        return result.to(step.dtype)
+        return (across_lanes(combine, total.get()) if self.kernel.across else total.get()).to(step.dtype)

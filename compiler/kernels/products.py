@@ -1,6 +1,6 @@
 """How a contraction multiplies and adds in each dtype, and how it wants its weights packed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from compiler.kernels.halves import convert
 from compiler.kernels.values import Value, call_external
 from compiler.target import Target
 
+Accumulate = Callable[[Emitter, Value, Sequence[Value], Sequence[Value]], Value]
 _INT16, _UINT32 = np.dtype("int16"), np.dtype("uint32")
 
 
@@ -30,6 +31,10 @@ class Products:
     def arrange(self, depth: Layout, weights: Array) -> tuple[Layout, Array]:
         """The left operand's depth axes and the weights [..., depth, columns], in steps."""
         return depth, weights
+
+    def phases(self, steps: int) -> list[tuple[range, Accumulate]]:
+        """Which steps are taken together, and how."""
+        return [(range(step, step + 1), self.accumulate) for step in range(steps)]
 
     def scalar(self, code: Emitter, address: Address) -> Sequence[Value]:
         return [address.load(code.lanes, stride=0)]

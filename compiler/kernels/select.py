@@ -95,7 +95,7 @@ def _gather(op: Gather, table: Place, indices: Place, result: Place) -> Launch:
         return [(extent, 0) for extent, _ in axes]
 
     before, ((entries, entry_stride), *after) = table.layout.axes[: op.axis], table.layout.axes[op.axis :]
-    column = [] if after else [(1, 0)]
+    column = [] if result.layout.shape else [(1, 0)]
     places = [
         table.seen_as(table.layout.with_axes(before + still(indices.layout.axes) + after + column)),
         indices.seen_as(indices.layout.with_axes(still(before) + indices.layout.axes + still(after) + column)),

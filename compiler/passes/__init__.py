@@ -55,7 +55,7 @@ PASSES = (
 )
 
 # These leave the graph alone and shape its kernels and memory, so `codegen.plan` applies them.
-PLANNING_LEVELS = {"write_in_place": 2, "vectorise_copies": 1, "reuse_memory": 1}
+PLANNING_LEVELS = {"write_in_place": 2, "winograd": 3, "pair_products": 3, "vectorise_copies": 1, "reuse_memory": 1}
 LEVELS = {entry.name: entry.level for entry in PASSES} | PLANNING_LEVELS
 OPTIONAL = [name for name, level in LEVELS.items() if level > 0]
 

@@ -7,8 +7,6 @@ from compiler.ir.graph import FLOAT32, Node, joined_origins
 from compiler.ir.ops import Pointwise
 from compiler.passes.rewrite import Refusal, Uses
 
-_MOST_KEYS = 16384  # a block of scores lives on the stack
-
 
 def fuse_attention(node: Node, uses: Uses) -> Node | Refusal | None:
     if not isinstance(node.op, MatMul):
@@ -25,12 +23,8 @@ def fuse_attention(node: Node, uses: Uses) -> Node | Refusal | None:
         return Refusal("constant operands are quicker packed, in a kernel of their own")
     if uses[scores] > 1 or uses[weights] > 1:
         return Refusal("the scores have another reader")
-    if (
-        {scores.dtype, weights.dtype} != {FLOAT32}
-        or scores.shape[-1] > _MOST_KEYS
-        or scores.shape[:-1] != node.shape[:-1]
-    ):
-        return Refusal(f"it takes float32 scores for each head, with at most {_MOST_KEYS} keys")
+    if {scores.dtype, weights.dtype} != {FLOAT32} or scores.shape[:-1] != node.shape[:-1]:
+        return Refusal("it takes float32 scores for each head")
     program, arguments = weights.op.program.with_first(scores, weights.inputs)
     fused = build.apply(Attention(Pointwise(program, weights.op.axes)), *scores.inputs, values, *arguments[1:])
     fused.origins = joined_origins([scores, weights])

@@ -8,15 +8,12 @@ from dataclasses import replace
 
 from compiler.ir import build
 from compiler.ir.contractions import Conv, MatMul, Pool
-from compiler.ir.graph import Graph, Node
+from compiler.ir.graph import FEW_CHANNELS, Graph, Node
 from compiler.ir.ops import Assemble, Gather, Pointwise
 from compiler.ir.views import Reshape, Slice, Transpose, broadcast_shape
 from compiler.passes.log import PassLog
 from compiler.passes.rewrite import Uses, rewrite
 from compiler.passes.simplify_views import simplify_views
-
-# With fewer channels than this, an image is quicker to copy plane by plane than pixel by pixel.
-_FEW_CHANNELS = 8
 
 
 def sink_views(graph: Graph, log: PassLog) -> Graph:
@@ -53,7 +50,7 @@ class _Sinker:
         if view and isinstance(view.op, Reshape):
             return _below_reshape(node, view)
         if view is None and len({source.op for source in sources}) == 1:
-            view = sources[0] if not isinstance(node.op, Assemble) or node.shape[-1] < _FEW_CHANNELS else None
+            view = sources[0] if not isinstance(node.op, Assemble) or node.shape[-1] < FEW_CHANNELS else None
         return _below_transpose(node, view.op) if view and isinstance(view.op, Transpose) else None
 
 

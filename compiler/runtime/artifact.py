@@ -26,7 +26,7 @@ class Port(BaseModel, frozen=True):
 
 
 class Step(BaseModel, frozen=True):
-    """Calls `symbol(operands, task)` for each task. Operands are offsets into the model's memory."""
+    """Calls `symbol(operands, task, scratch)` for each task. Operands are offsets into the model's memory."""
 
     symbol: str
     tasks: int
@@ -44,6 +44,7 @@ class Manifest(BaseModel, frozen=True):
     threads: int
     constant_bytes: int  # the start of the memory; the rest is the arena
     memory_bytes: int
+    scratch_bytes: int  # for each thread
     inputs: list[Port]
     outputs: list[Port]
     steps: list[Step]

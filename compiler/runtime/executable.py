@@ -56,7 +56,7 @@ class Executable:
             (self._library.addresses[step.symbol], np.array(step.operands) + base, step.tasks)
             for step in manifest.steps
         ]
-        self._pool = Pool(steps, manifest.threads)
+        self._pool = Pool(steps, manifest.threads, manifest.scratch_bytes)
         return self._pool
 
     def accepts(self, arrays: Sequence[Array]) -> bool:

@@ -29,7 +29,7 @@ def _words(count: int) -> Array:
 class Pool:
     """Runs `steps`, each a function's address, its operands' addresses and a task count. One caller at a time."""
 
-    def __init__(self, steps: Sequence[tuple[int, Array, int]], threads: int) -> None:
+    def __init__(self, steps: Sequence[tuple[int, Array, int]], threads: int, scratch_bytes: int) -> None:
         self._steps = steps
         self._table = np.array(
             [(function, operands.ctypes.data, tasks) for function, operands, tasks in steps], np.int64
@@ -37,7 +37,9 @@ class Pool:
         self._counters = _words(len(steps) * (threads + 1) * LINE)
         self._clocks = np.zeros((len(steps) + 1, 2), np.int64)
         state = self._state = _words(State.WORDS)
-        state[State.STEP_COUNT] = len(steps)
+        self._scratch = allocate(threads * scratch_bytes)
+        state[State.STEP_COUNT], state[State.SCRATCH_BYTES] = len(steps), scratch_bytes
+        state[State.SCRATCH] = self._scratch.ctypes.data
         for word, table in (State.STEPS, self._table), (State.COUNTERS, self._counters), (State.CLOCKS, self._clocks):
             state[word] = table.ctypes.data
         self._address = state.ctypes.data

@@ -11,9 +11,9 @@ from typing import Any
 
 from llvmlite import ir
 
-from compiler.ir.graph import INT32
+from compiler.ir.graph import INT32, UINT8
 from compiler.kernels.address import Address
-from compiler.kernels.emitter import Emitter
+from compiler.kernels.emitter import KERNEL_SIGNATURE, Emitter
 from compiler.kernels.storage import CACHE_LINE
 from compiler.kernels.values import INDEX, POINTER, Index, Value, call_external, llvm_type
 from compiler.target import GENERIC
@@ -29,6 +29,8 @@ class State(IntEnum):
     COUNTERS = 2  # for each step, a line for each thread's claims and one for the tasks done
     CLOCKS = 3  # a timespec before the first step and after each, when profiling
     FAILED_STEP = 4  # counted from 1
+    SCRATCH = 5
+    SCRATCH_BYTES = 6  # for each thread
     RUN = LINE  # odd while a run is open to workers, negative to stop them
     WORKING = 2 * LINE
     SLEEPING = 3 * LINE
@@ -46,7 +48,7 @@ def scheduler_module(threads: int) -> Any:
     """Exports `run(state, is_profiling)`, `serve(state, thread)` and `stop(state, _)`."""
     module = ir.Module()
     for name, write in ("run", _Writer.run), ("serve", _Writer.serve), ("stop", _Writer.stop):
-        code = Emitter(module, name, GENERIC)
+        code = Emitter(module, name, GENERIC, ir.FunctionType(llvm_type(INDEX), [POINTER, llvm_type(INDEX)]))
         write(_Writer(code, threads))
         code.finish()
     return module
@@ -104,7 +106,7 @@ class _Writer:
             record = steps + step * STEP_WORDS
             if self.threads == 1:
                 with code.loop(0, (record + 2).load()) as task:
-                    self._run_task(record, step, task)
+                    self._run_task(record, step, thread, task)
             else:
                 self._share_step(record, step, thread)
             self._read_clock(is_profiling, step + 1)
@@ -120,16 +122,21 @@ class _Writer:
                 claims = self._update("add", counters + owner * LINE, code.index(1).where(is_own, _STOLEN))
                 taken, stolen = claims % _STOLEN, claims // _STOLEN
                 code.leave_if(first + taken + stolen >= end, exhausted)
-                self._run_task(record, step, (first + taken).where(is_own, end - 1 - stolen))
+                self._run_task(record, step, thread, (first + taken).where(is_own, end - 1 - stolen))
                 finished.set(finished.get() + 1)
         self._update("add", counters + threads * LINE, finished.get())
         self._wait_until(counters + threads * LINE, tasks)
 
-    def _run_task(self, record: Address, step: Value, task: Value) -> None:
+    def _run_task(self, record: Address, step: Value, thread: Value, task: Value) -> None:
         builder = self.code.builder
-        function = builder.load(record.llvm, typ=Emitter.SIGNATURE.as_pointer())
+        scratch = (
+            self.code.pointer(self.state + State.SCRATCH, UINT8) + thread * (self.state + State.SCRATCH_BYTES).load()
+        )
+        function = builder.load(record.llvm, typ=KERNEL_SIGNATURE.as_pointer())
         failed = Value(
-            builder, builder.call(function, [builder.load((record + 1).llvm, typ=POINTER), task.llvm]), INDEX
+            builder,
+            builder.call(function, [builder.load((record + 1).llvm, typ=POINTER), task.llvm, scratch.llvm]),
+            INDEX,
         )
         with self.code.when(failed > 0):
             self._update("xchg", self.state + State.FAILED_STEP, step + 1)

@@ -25,6 +25,9 @@ CONSTANTS = {
     "flat": [96],
     "matrix": [6, 16],
     "two": 2.0,
+    "first": [0],
+    "wide": normal(32, 32, 3, 3),
+    "square": normal(288, 288),
     "zero": np.uint8(100),
     "bytes": (normal(16, 16) * 40).astype(np.int8),
     "steps": np.abs(normal(16)) / 100,
@@ -83,6 +86,8 @@ CASES = {
     "combine_parallel_conv": parallel(IMAGE, "c# = Conv(x, w#, v#) r# = Relu(c#)", axis=1),
     "combine_parallel_dense": parallel(MATRIX, "c# = Gemm(x, m#, v#) r# = Mul(two, c#)"),
     "combine_parallel_batch_matmul": parallel("float[2,6,16] x", "r# = MatMul(x, s#)"),
+    "winograd": ("float[3,32,14,14] x", "y = Conv(x, wide)", "y = Conv<strides=[2,2]>(x, wide)"),
+    "pair_products": ("float[24,288] x", "y = MatMul(x, square)", "r = ReduceMax(x, first) y = MatMul(r, square)"),
     "vectorise_copies": (MATRIX, "y = Transpose(x)", "y = Reshape(x, flat)"),
     "write_in_place": (MATRIX, "a = MatMul(x, m) y = Concat<axis=1>(a, x)", "y = Concat<axis=1>(x, x)"),
     "reuse_memory": (MATRIX, "a = MatMul(x, m) y = MatMul(a, m)", "y = Relu(x)"),
@@ -94,8 +99,10 @@ def test_every_pass_has_its_cases():
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_fires_refuses_and_can_be_disabled(name):
+def test_fires_refuses_and_can_be_disabled(name, request):
     inputs, fires, refuses = CASES[name]
+    if name == "pair_products":
+        request.getfixturevalue("add_pipes")
     assert check(model(inputs, fires, **CONSTANTS)).pass_counts()[name] > 0
     assert check(model(inputs, refuses, **CONSTANTS)).pass_counts()[name] == 0
     assert check(model(inputs, fires, **CONSTANTS), disable=[name]).pass_counts().get(name, 0) == 0

@@ -11,7 +11,7 @@ from compiler.frontend.ops.shapes import drop_axes, pick
 from compiler.frontend.ops.windows import channels_first, channels_last
 from compiler.frontend.registry import converts, distinct_axes, integers_of, value_of
 from compiler.ir import build
-from compiler.ir.graph import Array, Node, require
+from compiler.ir.graph import FEW_CHANNELS, Array, Node, require
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ def _nearest(x: Node, axis: int, sources: Array, rounding: str) -> Node:
 def _interpolate(x: Node, axis: int, sources: Array, stretch: float, cubic: float | None, exclude_outside: int) -> Node:
     """`stretch` widens the filter, against aliasing."""
     reach = math.ceil((1 if cubic is None else 2) * stretch)
-    taps = np.floor(sources).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
-    distance = np.abs(taps - sources[:, None].astype(np.float64)) / stretch
+    taps = np.floor(sources).astype(np.int64) + np.arange(1 - reach, reach + 1)[:, None]
+    distance = np.abs(taps - sources.astype(np.float64)) / stretch
     if cubic is None:
         weights = np.maximum(1 - distance, 0)
     else:
@@ -62,10 +62,10 @@ def _interpolate(x: Node, axis: int, sources: Array, stretch: float, cubic: floa
         weights = np.where(distance <= 1, near, far * (distance < 2))
     inside = taps.clip(0, x.shape[axis] - 1)
     weights = weights * (taps == inside) if exclude_outside else weights
-    totals = weights.sum(axis=1, keepdims=True)
+    totals = weights.sum(axis=0)
     weights = (weights / np.where(totals == 0, 1, totals)).reshape(taps.shape + (1,) * (x.rank - axis - 1))
     weighted = build.mul(pick(x, axis, inside), build.constant(weights, x.dtype))
-    return drop_axes(build.reduce("add", weighted, [axis + 1]), [axis + 1])
+    return drop_axes(build.reduce("add", weighted, [axis]), [axis])
 
 
 def _plan(
@@ -118,7 +118,7 @@ def resize(
         x, distinct_axes(axes or range(x.rank), x.rank), roi if crops else None, scales, sizes, keep_aspect_ratio_policy
     )
     changed = {axis: entry for axis, entry in plan.items() if entry.before != entry.after or entry.scale != 1 or crops}
-    is_image = x.rank > 2 and min(changed, default=0) >= 2
+    is_image = x.rank > 2 and min(changed, default=0) >= 2 and x.shape[1] >= FEW_CHANNELS
     x = channels_last(x) if is_image else x
     for axis, entry in sorted(changed.items(), reverse=True):
         axis, sources = axis - is_image, entry.sources(transform)

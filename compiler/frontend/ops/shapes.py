@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from compiler.frontend.registry import converts, distinct_axes, integers, integers_of, one_axis
 from compiler.ir import build
-from compiler.ir.graph import INT64, Array, Node, require
+from compiler.ir.graph import FEW_CHANNELS, INT64, Array, Node, require
 from compiler.ir.ops import Gather
 from compiler.ir.views import Transpose
 
@@ -178,7 +178,10 @@ def depth_to_space(data: Node, *, blocksize: int, mode: str = "DCR") -> Node:
     depth = channels // blocksize**2
     cut = (blocksize, blocksize, depth) if mode == "DCR" else (depth, blocksize, blocksize)
     blocks = build.transpose(build.reshape(data, (batch, *cut, height, width)), _block_order(mode))
-    return build.transpose(build.reshape(blocks, (batch, height * blocksize, width * blocksize, depth)), (0, 3, 1, 2))
+    size = height * blocksize, width * blocksize
+    if depth < FEW_CHANNELS:
+        return build.reshape(build.transpose(blocks, (0, 5, 1, 2, 3, 4)), (batch, depth, *size))
+    return build.transpose(build.reshape(blocks, (batch, *size, depth)), (0, 3, 1, 2))
 
 
 @converts("SpaceToDepth")
