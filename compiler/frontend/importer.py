@@ -61,6 +61,8 @@ class _Importer:
         self._converted = 0
 
     def import_graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Node]:
+        if graph.sparse_initializer:
+            raise UnsupportedError("sparse tensors are not supported")
         scope.values.update({tensor.name: tensor for tensor in graph.initializer})
         return self._import_nodes(graph.node, [output.name for output in graph.output], scope)
 

@@ -28,11 +28,15 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
 
 
 def model_digest(model: onnx.ModelProto) -> str:
-    """Message by message, because protobuf cannot serialise more than 2 GB at once."""
+    """Part by part, because protobuf cannot serialise more than 2 GB at once."""
     graph = model.graph
     digest = xxhash.xxh3_128()
     for messages in model.opset_import, model.functions, graph.input, graph.output, graph.node, graph.initializer:
         digest.update(len(messages).to_bytes(8))
         for message in messages:
-            digest.update(xxhash.xxh3_128_digest(message.SerializeToString()))
+            if isinstance(message, onnx.TensorProto) and message.HasField("raw_data"):
+                digest.update(repr((message.name, message.data_type, list(message.dims))).encode())
+                digest.update(xxhash.xxh3_128_digest(message.raw_data))
+            else:
+                digest.update(xxhash.xxh3_128_digest(message.SerializeToString()))
     return digest.hexdigest()

@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -106,6 +107,11 @@ def test_a_damaged_file_is_refused_and_a_damaged_cache_entry_is_rebuilt(position
     with pytest.raises(ModelError, match=r"damaged|not a compiled"):
         compiler.load(entry)
     assert_dense(compiler.compile(DENSE).run([X]), X)
+
+
+def test_a_file_of_format_version_1_still_runs():
+    compiled = compiler.load(Path(__file__).with_name("softmax-format-1.onnx86"))
+    np.testing.assert_allclose(compiled.run([np.log(np.array([[1, 3]], np.float32))])[0], [[0.1, 0.9]], rtol=1e-6)
 
 
 def test_code_for_another_cpu_is_refused(tmp_path):

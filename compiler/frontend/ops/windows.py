@@ -87,7 +87,7 @@ def conv(
     strides: Integers = None,
 ) -> Node:
     require(x.dtype == weights.dtype, f"the input is {x.dtype} and the weights are {weights.dtype}")
-    require(group > 0, "the group count must be positive")
+    require(group > 0 and weights.type.size > 0, "the group count must be positive, and the weights not empty")
     window = make_window(x, kernel_shape or weights.shape[2:], strides, dilations)
     image = _padded_image(x, _paddings(x, window, auto_pad, pads), 0)
     taps_first = build.transpose(weights, (*range(2, weights.rank), 1, 0))
