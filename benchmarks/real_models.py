@@ -46,8 +46,10 @@ def main() -> None:
         for inputs, references in zip(map(read_arrays, case.inputs), map(read_arrays, case.references), strict=True):
             ours = max(ours, *map(output_error, compiled.run(inputs), references))
             theirs = max(theirs, *map(output_error, peer.run(None, name_inputs(peer, inputs)), references))
-        failed |= ours > tolerance(row)
-        print(f"| {row.name} | {ours:.0e} | {theirs:.0e} | {tolerance(row):.0e} |", flush=True)
+        # Quantising turns the smallest difference into whole steps, so there the yardstick is the peer's own error.
+        limit = 3 * theirs if row.precision == "int8" else tolerance(row)
+        failed |= ours > limit
+        print(f"| {row.name} | {ours:.0e} | {theirs:.0e} | {limit:.0e} |", flush=True)
     print(f"| 2.4 GB of external data | {error_past_2_gb():.0e} | | |")
     sys.exit(failed)
 
