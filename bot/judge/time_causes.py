@@ -44,6 +44,15 @@ class _Group:
     def kinds(self, role: Role) -> tuple[str, ...]:
         return tuple(sorted({kernel.kind for kernel in self.kernels[role]}))
 
+    def by_kind(self) -> list["_Group"]:
+        """Where a node is, say, a copy and a conv on both sides, each can be compared with its like."""
+        if self.kinds("base") != self.kinds("head"):
+            return [self]
+        return [
+            _Group({role: [kernel for kernel in self.kernels[role] if kernel.kind == kind] for role in ROLES})
+            for kind in self.kinds("base")
+        ]
+
     def seconds(self, role: Role, launches: int) -> np.ndarray:
         return sum((np.array(kernel.seconds[:launches]) for kernel in self.kernels[role]), np.zeros(launches))
 
@@ -124,4 +133,4 @@ def _match(sides: dict[Role, Sequence[Kernel]]) -> list[_Group]:
     for role, kernels in sides.items():
         for kernel in kernels:
             groups[root(keys(kernel)[0])].kernels[role].append(kernel)
-    return list(groups.values())
+    return [part for group in groups.values() for part in group.by_kind()]

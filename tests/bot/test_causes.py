@@ -46,6 +46,11 @@ def test_one_slow_kernel_shows_among_noisy_ones_and_noise_alone_is_no_cause():
     assert (nothing.families, nothing.unexplained_seconds) == ([], pytest.approx(1e-3))
 
 
+def test_kernels_that_share_a_node_are_told_apart_by_kind():
+    [place] = cause([("copy", "a", 1), ("conv", "a", 2)], [("copy", "a", 1), ("conv", "a", 3)], 1).places
+    assert place.kinds == {"base": ["conv"], "head": ["conv"]}
+
+
 def test_a_profile_on_a_slower_machine_explains_no_more_than_there_is():
     [place] = cause([("conv", "a", 20)], [("conv", "a", 24)], 2, base_milliseconds=10).places
     assert place.seconds == pytest.approx({"base": 0.010, "head": 0.012})
