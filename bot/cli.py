@@ -3,29 +3,19 @@
 import signal
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
 from bench_suite.errors import SuiteError
-from bot.arguments import parse_models, parse_options, parse_resolution, parse_shard
+from bot.arguments import parse_models, parse_options, parse_shard
 from bot.errors import InputError, RunError
 from bot.github.actions import cli as github_cli
+from bot.history import cli as history_cli
+from bot.options import FormatOption, ModelsOption, ResolutionOption, SuiteOption, parsed, request_from
 from bot.showing import BAD_INPUT, EXIT_CODES, Format, is_bad_input, show, verdict_on_error
-
-if TYPE_CHECKING:
-    from bot.request import Request
-
-Given = TypeVar("Given")
-Parsed = TypeVar("Parsed")
-
-
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
-SuiteOption = Annotated[str | None, typer.Option(help="A bundled suite or a suite file. Default: the config's.")]
-ModelsOption = Annotated[str, typer.Option(help="Row names or globs, separated by commas.", show_default=False)]
 
 app = typer.Typer(
     help="Find performance and accuracy regressions in an ML compiler.",
@@ -34,6 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(history_cli.app)
 app.add_typer(github_cli.app, name="github")
 
 
@@ -45,7 +36,7 @@ def compare(
     head: Annotated[str | None, typer.Argument(help="Default: the working tree, with uncommitted edits.")] = None,
     suite: SuiteOption = None,
     models: ModelsOption = "",
-    resolution: Annotated[str | None, typer.Option(help="The change that must not be missed, such as 3%.")] = None,
+    resolution: ResolutionOption = None,
     shard: Annotated[str, typer.Option(help="Measure one part of the rows; `perfbot report` joins the parts.")] = "1/1",
     base_option: Annotated[list[str] | None, typer.Option(metavar="K=V", help="For the base's prepare().")] = None,
     head_option: Annotated[list[str] | None, typer.Option(metavar="K=V", help="For the head's prepare().")] = None,
@@ -58,15 +49,15 @@ def compare(
     from bot.progress import console_progress
     from bot.samples import check_writable, write_samples
 
-    index, shards = _parse(parse_shard, shard)
+    index, shards = parsed(parse_shard, shard)
     request = replace(
-        _request(suite, models, resolution),
+        request_from(suite, models, resolution),
         base=base,
         head=head,
         shard=index,
         shards=shards,
-        base_options=_parse(parse_options, base_option or []),
-        head_options=_parse(parse_options, head_option or []),
+        base_options=parsed(parse_options, base_option or []),
+        head_options=parsed(parse_options, head_option or []),
     )
     if save:
         check_writable(save)
@@ -102,16 +93,14 @@ def peers(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Race the working tree against ONNX Runtime and OpenVINO."""
-    from importlib.util import find_spec
-
     from bot.judge.peers import judge_peers
     from bot.progress import console_progress
-    from bot.report.peers import PEER_TITLES
+    from bot.report.peers import PEER_TITLES, installed_peers
     from bot.series import race_peers
 
-    options = _parse(parse_options, option or [])
-    request = replace(_request(suite, models, resolution), threads=threads, head_options=options)
-    installed = [peer for peer in PEER_TITLES if find_spec(peer)]
+    options = parsed(parse_options, option or [])
+    request = replace(request_from(suite, models, resolution), threads=threads, head_options=options)
+    installed = installed_peers()
     for peer in PEER_TITLES.keys() - installed:
         typer.echo(f"{PEER_TITLES[peer]} is left out: install perfbot's `peers` extra to race it.", err=True)
     with verdict_on_error(output), console_progress() as progress:
@@ -160,7 +149,7 @@ def calibrate(
     from bot.progress import console_progress
     from bot.series import race_itself
 
-    request = _request(suite, models, resolution)
+    request = request_from(suite, models, resolution)
     start = time.monotonic()
     with verdict_on_error(output), console_progress() as progress:
         races = race_itself(request, seconds, progress)
@@ -215,22 +204,3 @@ def main() -> None:
     except Exception:
         sys.excepthook(*sys.exc_info())
         sys.exit(EXIT_CODES["error"])  # Python's own status, 1, would read as a regression
-
-
-def _parse(parser: Callable[[Given], Parsed], text: Given) -> Parsed:
-    try:
-        return parser(text)
-    except ValueError as error:
-        raise InputError(str(error)) from error
-
-
-def _request(suite: str | None, models: str, resolution: str | None) -> "Request":
-    from bot.request import Request
-
-    return Request(
-        repository=Path.cwd(),
-        suite=suite,
-        suite_root=Path.cwd() if suite and Path(suite).is_file() else None,  # a named file needn't be committed
-        models=parse_models(models),
-        resolution=None if resolution is None else _parse(parse_resolution, resolution),
-    )

@@ -40,6 +40,12 @@ class Config(BaseModel):
     runner: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")] = "ubuntu-24.04"
     rows_per_shard: Annotated[int, Field(strict=True, ge=1)] = 12
 
+    # For `perfbot nightly`; these come from the commit that it measures.
+    nightly_suite: str = "full"
+    anchor: str | None = None
+    race_peers: bool = False
+    pages: bool = False
+
 
 def read_config(checkout: Path, label: str) -> Config | None:
     path = checkout / CONFIG_PATH

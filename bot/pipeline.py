@@ -103,13 +103,17 @@ def _check_out(request: Request, stack: contextlib.ExitStack) -> tuple[dict[Role
     checkout = stack.enter_context(check_out(git, head_revision))
     label = "the working tree" if head_revision.working_tree else checkout.commit[:7]
     head_config = read_config(checkout.source, label)
-    head = _Source(checkout, head_config or Config())
+    exam = None
+    if request.exam:
+        examiner = stack.enter_context(check_out(git, resolve_head(git, request.exam)))
+        exam = _Source(examiner, read_config(examiner.source, examiner.commit[:7]) or Config())
+    head = _Source(checkout, head_config or (exam.config if exam else Config()))
     if base_revision is None:
-        return {"base": head, "head": head} if isinstance(request.base, Itself) else {"head": head}, head
+        return {"base": head, "head": head} if isinstance(request.base, Itself) else {"head": head}, exam or head
     checkout = stack.enter_context(check_out(git, base_revision))
     base_config = read_config(checkout.source, f"the base, {checkout.commit[:7]}")
     base = _Source(checkout, base_config or head.config)
-    return {"base": base, "head": head}, head if head_config and not base_config else base
+    return {"base": base, "head": head}, exam or (head if head_config and not base_config else base)
 
 
 def _rows(request: Request, exam: _Source, head: _Source) -> list[Row]:
@@ -140,8 +144,9 @@ def _plan(request: Request, sources: Mapping[Role, _Source], exam: Config, rows:
             )
             for row in rows
         ],
-        goal="ratio" if isinstance(request.base, Peer) else "verdict",
-        explain=not isinstance(request.base, Peer | Itself),
+        goal="ratio" if isinstance(request.base, Peer) else request.goal,
+        explain=request.explain and not isinstance(request.base, Peer | Itself),
+        profile=request.profile,
         resolution=resolution,
         shards=request.shards,
         seconds_per_shard=exam.time_budget or default_seconds(math.ceil(len(rows) / request.shards), resolution),

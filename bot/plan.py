@@ -8,6 +8,7 @@ MAX_ROWS = 2000
 MAX_NAME = 200
 OWN_SUFFIX = " (PR)"  # of a row that the head adds or edits; no name in a suite can end like this
 
+Goal = Literal["verdict", "ratio"]
 Role = Literal["base", "head"]
 ROLES: tuple[Role, Role] = ("base", "head")
 
@@ -49,8 +50,9 @@ class Plan(Record):
     models: Annotated[list[str], Field(max_length=MAX_ROWS)] = Field(default_factory=list)  # what chose the rows
     rows: Annotated[list[PlannedRow], Field(min_length=1, max_length=MAX_ROWS)]
     # A verdict stops once a change is shown or excluded; a ratio stops once it is known to within the resolution.
-    goal: Literal["verdict", "ratio"] = "verdict"
+    goal: Goal = "verdict"
     explain: bool = True  # look for the causes of changes
+    profile: bool = False  # list the kernels of unchanged rows too
     resolution: Annotated[float, Field(ge=0.001, le=0.5)]
     false_alarm_rate: Annotated[float, Field(ge=1e-6, le=0.5)] = 0.01
     shards: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 1

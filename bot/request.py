@@ -8,6 +8,7 @@ from typing import Protocol
 from pydantic import JsonValue
 
 from bot.judge.schedule import Step
+from bot.plan import Goal
 from bot.samples import Samples
 
 
@@ -40,6 +41,10 @@ class Request:
     head_options: dict[str, JsonValue] = field(default_factory=dict)
     own_rows: bool = False  # also run the rows that the head adds to the suite, or edits
     head_alone: bool = False  # the base is not built, as it knows nothing of perfbot
+    exam: str | None = None  # the revision whose config and suite count, so that a series of races shares them
+    goal: Goal = "verdict"
+    explain: bool = True
+    profile: bool = False
 
 
 class Progress(Protocol):

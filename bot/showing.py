@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from bot.judge.calibration import Calibration
     from bot.judge.peers import PeersReport
     from bot.judge.results import Report
+    from bot.plan import Record
+    from bot.report.page import Page
 
 EXIT_CODES = {"ok": 0, "improvement": 0, "regression": 1, "inconclusive": 3, "error": 3}
 BAD_INPUT = 2
@@ -26,27 +28,32 @@ class Format(StrEnum):
 
 
 def show(result: "Report | PeersReport | Calibration", output: Format) -> int:
-    from rich.console import Console
-
     from bot.judge.calibration import Calibration
     from bot.judge.results import Report
     from bot.report.calibration import calibration_page
     from bot.report.comparison import comparison_page
-    from bot.report.markdown import render_markdown
     from bot.report.peers import peers_page
-    from bot.report.terminal import print_page
 
     if isinstance(result, Report):
         page = comparison_page(result)
     else:
         page = calibration_page(result) if isinstance(result, Calibration) else peers_page(result)
+    print_result(result, page, output)
+    return EXIT_CODES[result.verdict]
+
+
+def print_result(result: "Record", page: "Page", output: Format) -> None:
+    from rich.console import Console
+
+    from bot.report.markdown import render_markdown
+    from bot.report.terminal import print_page
+
     if output == Format.json:
         typer.echo(result.model_dump_json(indent=2, ensure_ascii=True))
     elif output == Format.markdown:
         typer.echo(render_markdown(page), nl=False)
     else:
         print_page(page, Console())
-    return EXIT_CODES[result.verdict]
 
 
 def is_bad_input(error: Exception) -> bool:

@@ -146,6 +146,10 @@ def compiler_repository(make_repository):
 
 @pytest.fixture(scope="session")
 def matmul_model():
+    return one_matmul()
+
+
+def one_matmul():
     """y = x @ w, with 8 features."""
     weights = onnx.numpy_helper.from_array(np.random.default_rng(0).standard_normal((8, 8), np.float32), "w")
     x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 8]) for name in "xy")

@@ -7,6 +7,8 @@ from datetime import datetime
 from typing import TypeVar
 
 from github import Auth, Github
+from github.GithubObject import NotSet
+from github.Issue import Issue as GitHubIssue
 from github.IssueComment import IssueComment
 
 from bot.github.retries import GitHubError, retrying
@@ -37,6 +39,14 @@ class Comment:
     body: str
     url: str
     updated: datetime
+
+
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    body: str
+    url: str
+    is_open: bool
 
 
 @dataclass(frozen=True)
@@ -115,16 +125,7 @@ class Client:
 
     def create_comment(self, number: int, body: str, landed: Callable[[], Comment | None]) -> Comment:
         """After a failure, `landed` is asked whether the comment was made all the same."""
-        tried = False
-
-        def create() -> Comment:
-            nonlocal tried
-            if tried and (found := landed()):
-                return found
-            tried = True
-            return _plain(self.repository.get_issue(number).create_comment(body))
-
-        return retrying("post a comment", create)
+        return _once("post a comment", lambda: _plain(self.repository.get_issue(number).create_comment(body)), landed)
 
     def edit_comment(self, number: int, comment_id: int, body: str) -> None:
         retrying("edit a comment", lambda: self._comment(number, comment_id).edit(body))
@@ -135,6 +136,24 @@ class Client:
     def react(self, number: int, comment_id: int, reaction: str) -> None:
         with contextlib.suppress(GitHubError):  # a courtesy, which must not stop the command
             retrying("react", lambda: self._comment(number, comment_id).create_reaction(reaction))
+
+    def merged_pull(self, sha: str) -> int | None:
+        """The pull request that brought a commit to the default branch."""
+        pulls = _if_found("find a commit's pull request", lambda: list(self.repository.get_commit(sha).get_pulls()))
+        return next((pull.number for pull in pulls or [] if pull.merged_at), None)
+
+    def own_issues(self) -> list[Issue]:
+        """Open and closed, oldest first."""
+        issues = retrying("list issues", lambda: list(self.repository.get_issues(state="all", creator=self._login)))
+        own = (_plain_issue(issue) for issue in issues if issue.user and issue.user.login == self._login)
+        return sorted(own, key=lambda issue: issue.number)
+
+    def create_issue(self, title: str, body: str, landed: Callable[[], Issue | None]) -> Issue:
+        return _once("open an issue", lambda: _plain_issue(self.repository.create_issue(title, body)), landed)
+
+    def edit_issue(self, number: int, body: str, *, title: str | None = None, is_open: bool = True) -> None:
+        issue, state = self.repository.get_issue(number), "open" if is_open else "closed"
+        retrying("edit an issue", lambda: issue.edit(title or NotSet, body, state=state))
 
     def status(self, sha: str, context: str) -> Status | None:
         def read() -> Status | None:
@@ -154,6 +173,23 @@ class Client:
 
 def _plain(comment: IssueComment) -> Comment:
     return Comment(comment.id, comment.body or "", comment.html_url, comment.updated_at)
+
+
+def _plain_issue(issue: GitHubIssue) -> Issue:
+    return Issue(issue.number, issue.body or "", issue.html_url, issue.state == "open")
+
+
+def _once(what: str, create: Callable[[], Result], landed: Callable[[], Result | None]) -> Result:
+    tried = False
+
+    def attempt() -> Result:
+        nonlocal tried
+        if tried and (found := landed()):
+            return found
+        tried = True
+        return create()
+
+    return retrying(what, attempt)
 
 
 def _if_found(what: str, call: Callable[[], Result]) -> Result | None:

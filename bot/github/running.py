@@ -1,7 +1,9 @@
 """A job's work on the machine that measures. Fetching needs a token; measuring runs PR code, and must have none."""
 
 import base64
+import contextlib
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from bot.builds.git import Git
@@ -11,16 +13,23 @@ from bot.request import Request
 
 
 def fetch(job: Job, url: str, token: str, repository: Path) -> None:
-    """The token is in a private file while git runs, so neither the repository nor a process list shows it."""
     repository.mkdir(parents=True, exist_ok=True)
     git = Git(repository)
     git.run("init", "--quiet", "--template=")
     git.run("config", "remote.origin.url", url)  # relative submodule URLs start from it
+    with git_credentials(url, token) as options:
+        command = (*options, "fetch", "--quiet", "--depth=1", "origin", job.base, job.head)
+        retrying("send the commits", lambda: git.run(*command))
+
+
+@contextlib.contextmanager
+def git_credentials(url: str, token: str) -> Iterator[tuple[str, ...]]:
+    """Options for git. The token is in a private file, so neither the repository nor a process list shows it."""
     credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
     with tempfile.NamedTemporaryFile("w", buffering=1) as settings:
-        settings.write(f'[http "{url}"]\nextraHeader = Authorization: Basic {credentials}\n')
-        command = ("-c", f"include.path={settings.name}", "fetch", "--quiet", "--depth=1", "origin", job.base, job.head)
-        retrying("send the commits", lambda: git.run(*command))
+        # The empty value drops a header that a checkout has left in the repository.
+        settings.write(f'[http "{url}"]\nextraHeader =\nextraHeader = Authorization: Basic {credentials}\n')
+        yield "-c", f"include.path={settings.name}"
 
 
 def request_for(job: Job, shard: int, repository: Path) -> Request:

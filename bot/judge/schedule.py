@@ -105,7 +105,8 @@ def _inquiry_step(row: RowSamples, plan: Plan) -> Step | None:
         return None
     if not row.inquiry:
         timed = decide_row(row, plan).change in ("slower", "faster")
-        return ProfileStep(row.name, timed) if timed or _is_wrong(row, plan) or "kernels" in risen_costs(row) else None
+        wanted = timed or plan.profile or _is_wrong(row, plan) or "kernels" in risen_costs(row)
+        return ProfileStep(row.name, timed) if wanted else None
     tolerance = plan.row(row.name).tolerance
     if not is_steadily_wrong(row, tolerance):
         return None

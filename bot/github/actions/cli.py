@@ -80,3 +80,49 @@ def warm() -> None:
     with console_progress() as progress:
         cases = pipeline.warm(Path.cwd(), progress)
     context.set_outputs(models_key=content_key(sorted(case.digest for case in cases)))
+
+
+@app.command()
+def nightly_plan(out: Annotated[Path, typer.Option(help="The file for the plan.")]) -> None:
+    """Fetch the history, and work out which rows are due tonight."""
+    from bot.github.actions import nightly
+    from bot.progress import console_progress
+
+    with console_progress() as progress:
+        nightly.plan(out, progress)
+
+
+@app.command()
+def nightly_measure(
+    plan: Annotated[Path, typer.Option(help="The file that nightly-plan wrote.")],
+    shard: Annotated[int, typer.Option(min=1, help="Which of the night's shards.")],
+    out: Annotated[Path, typer.Option(help="The folder for the results.")],
+) -> None:
+    """Race, confirm and bisect one shard. This builds the compiler, so give it no token."""
+    from bot.github.actions import nightly
+    from bot.progress import console_progress
+
+    with console_progress() as progress:
+        nightly.measure(plan, shard, out, progress)
+
+
+@app.command()
+def nightly_record(results: Annotated[Path, typer.Option(help="The folder with the shards' results.")]) -> None:
+    """Store the night, and open and close issues. It fails if the night did, but not for a regression."""
+    from bot.github.actions import nightly
+    from bot.progress import console_progress
+    from bot.showing import EXIT_CODES
+
+    with console_progress() as progress:
+        run = nightly.store(results, progress)
+    raise typer.Exit(EXIT_CODES["error" if run.failed else "ok"])
+
+
+@app.command()
+def releases(base: str, head: str) -> None:
+    """Race two tags on the nightly suite, for the job's summary."""
+    from bot.github.actions import nightly
+    from bot.progress import console_progress
+
+    with console_progress() as progress:
+        nightly.compare_releases(base, head, progress)

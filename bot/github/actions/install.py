@@ -13,7 +13,7 @@ from bot.builds.git import Git
 from bot.config import CONFIG_PATH
 from bot.errors import InputError
 
-WORKFLOWS = ("perfbot.yml", "perfbot-report.yml", "perfbot-command.yml", "perfbot-cache.yml")
+WORKFLOWS = ("perfbot.yml", "perfbot-report.yml", "perfbot-command.yml", "perfbot-cache.yml", "perfbot-nightly.yml")
 _WRITTEN_BY = "# Written by `perfbot init`"
 _SOURCE = re.compile(r"(?:git\+)?((?:https?|ssh|file)://[\w.~:/@%+-]+)@([0-9a-f]{40,64})", re.A)
 _NAME_A_SOURCE = "name one with --source https://HOST/OWNER/perfbot@COMMIT, with the commit in full"

@@ -19,7 +19,8 @@ class Actions:
                 continue
             wanted = {"types": payload.get("action"), "branches": branch}
             wanted["workflows"] = payload.get("workflow_run", {}).get("name")
-            if all(wanted[key] in values for key, values in (triggers[event] or {}).items()):
+            filters = triggers[event] if event not in ("schedule", "workflow_dispatch") else None
+            if all(wanted[key] in values for key, values in (filters or {}).items()):
                 return WorkflowRun(self, path, event, payload, sha or self.github.sha("main"), branch, from_fork)
         return None
 
@@ -39,6 +40,8 @@ class WorkflowRun:
         self.id, self.attempt = next(self.github.ids), 0
         base_ref = payload.get("pull_request", {}).get("base", {}).get("ref", "")
         self.contexts = {"github": {"event": payload, "run_id": self.id, "sha": sha, "base_ref": base_ref}}
+        self.contexts["github"] |= {"event_name": event, "ref_name": branch}
+        self.contexts["inputs"] = payload.get("inputs", {})
         self.title = expand(self.workflow.get("run-name", "Change"), self.contexts)
         self.group = expand(self.workflow.get("concurrency", {}).get("group"), self.contexts)
         self.start()

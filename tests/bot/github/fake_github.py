@@ -46,6 +46,15 @@ class Comment:
     reactions: set = field(default_factory=set)
 
 
+@dataclass
+class Issue:
+    number: int
+    author: str
+    title: str
+    body: str
+    state: str = "open"
+
+
 def route(method, pattern, permission):
     def register(function):
         ROUTES.append((method, re.compile(pattern), permission, function))
@@ -59,6 +68,7 @@ class FakeGitHub:
         self.remote, self.environment = remote, environment
         self.url = None  # set by the server
         self.pulls, self.comments, self.statuses, self.runs, self.artifacts, self.tokens = {}, {}, [], {}, {}, {}
+        self.issues, self.merged = {}, {}  # `merged` maps a commit to the number of its pull request
         self.locked = False
         self.ids, self._clock = itertools.count(100), itertools.count(1_800_000_000)
 
@@ -101,6 +111,10 @@ class FakeGitHub:
             "head": {"sha": pull.sha, "ref": pull.branch, "repo": None if pull.fork == "deleted" else repository},
             "base": {"sha": pull.first_base_sha, "ref": pull.base, "repo": {"id": REPOSITORY_ID}},
         }
+
+    def issue_json(self, issue):
+        urls = {"url": f"{self.api}/issues/{issue.number}", "html_url": f"{self.url}/{NAME}/issues/{issue.number}"}
+        return vars(issue) | urls | {"user": {"login": issue.author}}
 
     def comment_json(self, comment):
         return {
@@ -147,6 +161,29 @@ class FakeGitHub:
             raise Refusal(422, "description doesn't accept 4-byte Unicode")
         self.statuses.append({"sha": sha, **body})
         return self.statuses[-1]
+
+    @route("GET", r"commits/([0-9a-f]{40})/pulls", "pull-requests: read")
+    def list_pulls_of_commit(self, sha, **_):
+        pull = self.pulls.get(self.merged.get(sha))
+        return [self.pull_json(pull) | {"merged_at": self.now()}] if pull else []
+
+    @route("GET", r"issues", "issues: read")
+    def list_issues(self, query, **_):
+        state = query.get("state", "open")
+        return [self.issue_json(issue) for issue in reversed(self.issues.values()) if state in ("all", issue.state)]
+
+    @route("POST", r"issues", "issues: write")
+    def create_issue(self, body, **_):
+        if len(body["title"]) > 256:
+            raise Refusal(422, "Title is too long")
+        issue = Issue(next(self.ids), BOT, body["title"], _checked(body["body"]))
+        self.issues[issue.number] = issue
+        return self.issue_json(issue)
+
+    @route("PATCH", r"issues/(\d+)", "issues: write")
+    def edit_issue(self, number, body, **_):
+        vars(issue := _find(self.issues, number)).update(body, body=_checked(body["body"]))
+        return self.issue_json(issue)
 
     @route("GET", r"commits/(.+)", "contents: read")
     def get_commit(self, revision, **_):

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import zipfile
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 from unittest import mock
 
@@ -86,7 +87,7 @@ class Runner:
         self.run.steps.append((step["name"], environment, self.github.tokens[self.token]))
         succeeded = self._script(step, environment)
         outputs = dict(line.split("=", 1) for line in output.read_text().splitlines())
-        self.contexts["steps"][step.get("id")] = {"outputs": outputs}
+        self.contexts["steps"][step.get("id")] = {"outputs": outputs, "outcome": "success" if succeeded else "failure"}
         assert summary.stat().st_size <= 2**20
         self.run.summary += summary.read_text()
         return succeeded
@@ -96,6 +97,8 @@ class Runner:
             return self._install(step["run"], environment)
         if self.machine.measurements is None or not step["run"].startswith(_PERFBOT):
             return self._bash(step["run"], environment)
+        if step["name"] in ("Race", "Compare"):  # with the session's cache of builds
+            return self._bash(step["run"], environment | {"XDG_CACHE_HOME": self.machine.environment["XDG_CACHE_HOME"]})
         if step["name"] == "Measure":
             return self._measure_once(step["run"], environment)
         words = [string.Template(word).substitute(environment) for word in shlex.split(step["run"])]
@@ -103,6 +106,7 @@ class Runner:
             mock.patch.dict(os.environ, environment, clear=True),
             mock.patch("sys.argv", words),
             mock.patch("signal.signal"),
+            contextlib.chdir(self.workspace),
             contextlib.redirect_stderr(io.StringIO()) as log,
         ):
             try:
@@ -147,13 +151,21 @@ class Runner:
             "actions/cache/restore": self._restore,
             "actions/cache/save": self._save,
             "actions/upload-artifact": self._upload,
+            "actions/download-artifact": self._download,
+            "actions/upload-pages-artifact": lambda inputs: self._upload(inputs | {"name": "github-pages"}),
+            "actions/deploy-pages": lambda inputs: None,
         }
         actions[step["uses"].partition("@")[0]](inputs)
         return True
 
     def _checkout(self, inputs):
         sha = self.github.sha(inputs.get("ref") or self.run.sha)
-        script = f"git init -q . && git fetch -q --depth=1 file://{self.github.remote} {sha} && git checkout -q {sha}"
+        wanted = "--tags '+refs/heads/*:refs/remotes/origin/*'" if inputs.get("fetch-depth") == 0 else "--depth=1"
+        script = f"""
+            git init -q .
+            git remote add origin {self.github.url}/{NAME}
+            git fetch -q file://{self.github.remote} {wanted} {sha}
+            git checkout -q {sha}"""
         assert self._bash(script, self.machine.environment), self.run.log
 
     def _save(self, inputs):
@@ -174,8 +186,14 @@ class Runner:
                     shutil.copytree(entry / str(index), path, symlinks=True, copy_function=os.link)
 
     def _upload(self, inputs):
-        if files := {path.name: path.read_bytes() for path in Path(inputs["path"]).glob("*")}:
+        root = Path(inputs["path"])
+        if files := {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}:
             self.github.artifacts[next(self.github.ids)] = self.run.id, inputs["name"], zipped(files)
+
+    def _download(self, inputs):
+        for run, name, data in self.github.artifacts.values():
+            if run == self.run.id and fnmatch(name, inputs["pattern"]):
+                zipfile.ZipFile(io.BytesIO(data)).extractall(inputs["path"])
 
 
 def zipped(files, method=zipfile.ZIP_DEFLATED):

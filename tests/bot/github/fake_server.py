@@ -120,12 +120,13 @@ class _Handler(BaseHTTPRequestHandler):
         return 200, headers, {"total_count": len(items), key: shown} if key else shown
 
     def serve_git(self):
-        """The repository is private, and can only be fetched."""
-        self.require("contents: read")
+        """The repository is private."""
+        self.require("contents: write" if "git-receive-pack" in self.path else "contents: read")
         github = self.server.github
         request = {
             "GIT_PROJECT_ROOT": str(github.remote),
             "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "token",
             "PATH_INFO": self.route.removeprefix(f"/{NAME}"),
             "QUERY_STRING": urlencode(self.query),
             "REQUEST_METHOD": self.command,

@@ -68,10 +68,10 @@ def test_no_job_has_both_pull_request_code_and_a_privilege(name, pin):
     for job in workflow["jobs"].values():
         scripts = "".join(step.get("run", "") for step in job["steps"])
         assert "${{" not in scripts
-        if "github measure" in scripts:
+        if re.search("github (measure|nightly-measure|releases)", scripts):
             assert (job["permissions"], job["cache-mode"]) == ({"contents": "read"}, "read")
         if "write" in job["permissions"].values():
-            assert not re.search("github (fetch|measure|warm)", scripts)
+            assert not re.search("github (fetch|measure|warm|nightly-measure|releases)", scripts)
             assert not [step for step in job["steps"] if {"ref", "key"} & step.get("with", {}).keys()]
             assert job["concurrency"]["queue"] == "max"
 

@@ -1,0 +1,1 @@
+"""Nightly runs, their history, bisecting and the dashboard: thin callers of the pipeline."""

@@ -1,0 +1,100 @@
+"""The measuring of a night, or of one shard of it. This builds the compiler, so it needs no token."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from bot.history.bisect import Bisector
+from bot.history.drift import race_drift
+from bot.history.planning import Night, Task
+from bot.history.racer import RACE_ERRORS, Racer
+from bot.history.records import Blame, Point, Results, Symptom
+from bot.history.steps import race_steps
+from bot.history.symptoms import resolution_for, shows
+from bot.judge.peers import judge_peers
+from bot.processes.environment import scrub
+from bot.report.peers import installed_peers
+from bot.series import race_peers
+
+_PEER_RESOLUTION = 0.05
+
+
+def measure_night(racer: Racer, night: Night) -> Results:
+    """A part that fails is noted and leaves a gap; the rest goes on."""
+    results, by_base = Results(commit=night.commit), defaultdict[str, list[Task]](list)
+    for task in night.tasks:
+        by_base[task.base].append(task)
+    for base, tasks in by_base.items():
+        with _noting(results):
+            steps = race_steps(racer, night.commit.sha, tasks)
+            # Before anything is kept: if the search breaks off, the next night must meet the step again.
+            blames = Bisector(racer).blame(base, night.commit.sha, steps.regressions) if night.anchor else []
+            results.points.extend(steps.points)
+            results.races.extend(steps.races)
+            results.found.extend(blames)
+    if night.anchor and results.points:
+        with _noting(results):
+            _add_recoveries(racer, night, results)
+        with _noting(results):
+            _add_drift(racer, night, night.anchor, results)
+    if racer.config.race_peers and any(point.rate for point in results.points):
+        with _noting(results):
+            results.points[:] = _with_peers(racer, night.commit.sha, results.points)
+    return results
+
+
+@contextlib.contextmanager
+def _noting(results: Results) -> Iterator[None]:
+    try:
+        yield
+    except RACE_ERRORS as error:
+        results.errors.append(scrub(str(error)))
+
+
+def _add_recoveries(racer: Racer, night: Night, results: Results) -> None:
+    """A symptom has gone if two races against the last good commit both show that."""
+    working = {point.name for point in results.points if point.rate}
+    groups = defaultdict[tuple[str, str, float, str], list[Symptom]](list)
+    for watch in night.watches:
+        symptom = watch.symptom
+        if symptom.kind != "drift" and symptom.rows[0] in working and racer.git.commit(watch.good):
+            alone = symptom.name if symptom.kind == "mean" else ""
+            fineness = racer.resolution / (1 if resolution_for(symptom, racer.resolution) >= racer.resolution else 2)
+            groups[watch.key, watch.good, fineness, alone].append(symptom)
+    for (key, good, resolution, _), gone in groups.items():
+        for _race in range(2):
+            if rows := sorted({row for symptom in gone for row in symptom.rows if row in racer.suite_rows}):
+                report = racer.race(good, night.commit.sha, rows, resolution)
+                gone = [symptom for symptom in gone if shows(report, symptom) is False]
+        if gone:
+            results.recovered.setdefault(key, []).extend(symptom.name for symptom in gone)
+
+
+def _add_drift(racer: Racer, night: Night, anchor: str, results: Results) -> None:
+    head = night.commit.sha
+    watched = {watch.symptom.rows[0]: watch for watch in night.watches if watch.symptom.kind == "drift"}
+    points = list(results.points)
+    # If the races fail, a step must still be behind the reference, or it would be reported again as drift.
+    results.points[:] = [
+        point.model_copy(update={"drift": point.drift.model_copy(update={"reference": head, "change": None})})
+        if point.drift and point.stepped
+        else point
+        for point in points
+    ]
+    drifts = race_drift(racer, head, points, watched)
+    results.points[:] = [each.model_copy(update={"drift": drifts.rows.get(each.name, each.drift)}) for each in points]
+    for name in drifts.recovered:
+        results.recovered.setdefault(watched[name].key, []).append(watched[name].symptom.name)
+    if symptoms := [Symptom(kind="drift", rows=(name,), change=drifts.rows[name].change) for name in drifts.sunk]:
+        results.found.append(Blame(key=night.drift_key, outcome="spread", symptoms=symptoms, good=anchor, bad=head))
+
+
+def _with_peers(racer: Racer, head: str, points: Sequence[Point]) -> list[Point]:
+    working = [point.name for point in points if point.rate]
+    request = replace(racer.request, head=head, models=working, resolution=max(racer.resolution, _PEER_RESOLUTION))
+    ratios = {
+        row.name: {peer: result.ratio for peer, result in row.peers.items() if result.ratio}
+        for row in judge_peers(race_peers(request, installed_peers(), racer.progress)).rows
+    }
+    return [point.model_copy(update={"peers": ratios.get(point.name, {})}) for point in points]

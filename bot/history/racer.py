@@ -1,0 +1,67 @@
+"""Races between the commits of one repository, all under one commit's config and suite."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from bench_suite.errors import SuiteError
+from bench_suite.suites import load_suite, select_rows
+from bot import pipeline
+from bot.builds.checkout import check_out
+from bot.builds.git import Git
+from bot.builds.revisions import resolve_head
+from bot.config import Config, read_config
+from bot.errors import InputError, RunError
+from bot.judge.results import Report
+from bot.judge.verdicts import judge
+from bot.plan import Goal
+from bot.request import Progress, Request
+from bot.samples import Samples
+
+RACE_ERRORS = (InputError, SuiteError, RunError, OSError)
+
+
+@dataclass(frozen=True)
+class Racer:
+    git: Git
+    request: Request
+    config: Config
+    suite_rows: Sequence[str]
+    rows: Sequence[str]  # those that were asked for
+    progress: Progress
+    measure: Callable[[Request, Progress], Samples] = pipeline.measure
+
+    @classmethod
+    def under(cls, revision: str, request: Request, progress: Progress, *, nightly: bool) -> "Racer":
+        git = Git.containing(request.repository)
+        with check_out(git, resolve_head(git, revision)) as checkout:
+            config = read_config(checkout.source, checkout.commit[:7]) or Config()
+            suite = request.suite or (config.nightly_suite if nightly else config.suite)
+            rows = load_suite(suite, request.suite_root or checkout.source)
+        chosen = [row.name for row in select_rows(rows, request.models)]
+        request = replace(request, exam=checkout.commit, suite=suite)
+        return cls(git, request, config, [row.name for row in rows], chosen, progress)
+
+    @property
+    def resolution(self) -> float:
+        return self.request.resolution or self.config.resolution
+
+    def samples(self, base: str, head: str, rows: Sequence[str]) -> Samples:
+        """With the causes of changes, and every row's kernels."""
+        return self._measure(replace(self.request, base=base, head=head, models=rows, profile=True))
+
+    def race(
+        self,
+        base: str,
+        head: str,
+        rows: Sequence[str],
+        resolution: float | None = None,
+        *,
+        goal: Goal = "verdict",
+        explain: bool = False,
+    ) -> Report:
+        request = replace(self.request, base=base, head=head, models=rows, goal=goal, explain=explain)
+        return judge([self._measure(replace(request, resolution=max(0.001, resolution or self.resolution)))])
+
+    def _measure(self, request: Request) -> Samples:
+        self.progress.step(f"Racing {str(request.head)[:7]} against {str(request.base)[:7]}")
+        return self.measure(request, self.progress)

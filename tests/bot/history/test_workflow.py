@@ -1,0 +1,43 @@
+"""The nightly workflow's own steps on the fake GitHub, with real builds and races."""
+
+from tests.bot.github.project import slowed, toy_project
+
+
+def artifacts(project, run):
+    return [name for run_id, name, _ in project.github.artifacts.values() if run_id == run.id]
+
+
+def test_from_the_schedule_to_the_issue_and_the_site(make_repository, matmul_model):
+    with toy_project(make_repository(), matmul_model, {}) as project:
+        anchor = project.github.sha("main")
+        culprit = project.push_to("main", slowed(4), nightly_suite="suite.toml", anchor=anchor)
+
+        run = project.actions.trigger("schedule", {}).finish()
+
+        assert run.conclusion == "success", run.log
+        [issue] = project.github.issues.values()
+        assert issue.title.startswith("toy is slower") and issue.title.endswith(f"since {culprit[:7]}")
+        assert project.github.sha("refs/perfbot/anchor") == anchor
+        assert '"kernels":{"matmul":' in project.github.git("grep", "kernels", "perfbot-history")
+        assert artifacts(project, run) == ["perfbot-night-1", "perfbot-dashboard"]
+        assert run.results["deploy"]["result"] == "skipped"
+        [(_, environment, permissions)] = [step for step in run.steps if step[0] == "Race"]
+        assert (permissions, "GITHUB_TOKEN" in environment) == ({"contents": "read"}, False)
+
+        issue.state = "closed"
+        run = project.actions.trigger("workflow_dispatch", {"repository": {"default_branch": "main"}}).finish()
+        assert (run.conclusion, run.results["measure"]["result"]) == ("success", "skipped"), run.log
+        assert "Nothing new to measure" in run.summary and "Open" not in run.summary
+
+        project.push_to("main", pages=True)
+        project.machine.before_step = lambda runner, step: step.get("name") != "Race"
+        run = project.actions.trigger("schedule", {}).finish()
+        assert (run.conclusion, run.results["deploy"]["result"]) == ("failure", "success"), run.log
+        assert "The run failed for 1 row" in run.summary
+
+        project.github.git("tag", "v1", culprit)
+        project.github.git("tag", "v2", project.push_to("main", {"build.sh": "exit 1"}))
+        run = project.actions.trigger("workflow_dispatch", {"inputs": {"base": "v1", "head": "v2"}}).finish()
+        assert ("1 failed" in run.summary, run.results["record"]["result"]) == (True, "skipped"), run.log
+        assert len(project.github.git("ls-tree", "-r", "perfbot-history").splitlines()) == 3
+        assert project.leftovers() == []
