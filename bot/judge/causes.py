@@ -21,7 +21,7 @@ class Cause(Record):
     passes: list[PassChange] = Field(default_factory=list)  # those that fired a different number of times
     mended_by: list[str] | None = None  # the passes to disable; empty if none helps, None if that isn't known
     wrong_node: WrongNode | None = None
-    wrong_kernel: str | None = None  # the kind of the head's kernel that covers that node
+    wrong_kernel: str | None = None  # the kind of the head's kernel that does most of that node's work
     hook_failures: dict[Role, Failure] = Field(default_factory=dict)
 
 
@@ -35,12 +35,13 @@ def find_cause(row: RowSamples, tolerance: float, seconds: Mapping[Role, float] 
         time = time_cause(base.kernels, head.kernels, seconds)
     mended_by = search_passes(row, tolerance).mended_by if inquiry.trials or inquiry.traced else None
     node = inquiry.wrong_node
+    covering = [kernel for kernel in head.kernels or [] if node and node.name in kernel.nodes]
     return Cause(
         time=time,
         passes=_pass_changes(base, head),
         mended_by=None if mended_by is None else list(mended_by),
         wrong_node=node,
-        wrong_kernel=next((kernel.kind for kernel in head.kernels or [] if node and node.name in kernel.nodes), None),
+        wrong_kernel=max(covering, key=lambda kernel: sum(kernel.seconds)).kind if covering else None,
         hook_failures={role: profile.failure for role, profile in inquiry.profiles.items() if profile.failure},
     )
 

@@ -104,6 +104,8 @@ class Pair:
         for role in _shuffled(list(self.workers)):
             with self.dropping_on_failure(role) as worker:
                 times = worker.run(len(self.track.case.inputs), warming_up=True)
+                if min(times) / 1e9 < _TURN_SECONDS:  # or one preempted call would make the whole launch short
+                    times += worker.run(2 * len(times))
                 warm[role] = min(times) / 1e9
                 self.compile_seconds[role] += (times[0] - min(times)) / 1e9  # some backends compile on their first call
         if not warm:

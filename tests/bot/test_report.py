@@ -32,7 +32,7 @@ BAD_PASS = inquiry(
 )
 BAD_KERNEL = inquiry(
     Profile(),
-    profile(("pointwise", "h/3/softmax", 1)),
+    profile(("copy", "h/3/softmax", 0.1), ("pointwise", "h/3/softmax", 1)),
     traced=True,
     wrong_node=WrongNode(name="h/3/softmax", op="Softmax", error=0.02, inputs_are_right=True),
 )
