@@ -11,7 +11,7 @@ peers: $(READY)
 	@$(BIN)/perfbot peers --suite quick $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
