@@ -18,6 +18,12 @@ class Request:
         return self._request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
 
 
+def _compute_type(core: openvino.Core, device: str, precision: str) -> str:
+    """Asked for f16 on a CPU that lacks it, OpenVINO silently takes bf16, which has three bits fewer."""
+    is_missing = precision == "fp16" and "FP16" not in core.get_property(device, "OPTIMIZATION_CAPABILITIES")
+    return "f32" if is_missing else _COMPUTE_TYPES[precision]
+
+
 def prepare(model: onnx.ModelProto | str, device: str = "CPU", *, threads: int, precision: str) -> Request:
     core = openvino.Core()
     network = core.read_model(model if isinstance(model, str) else io.BytesIO(model.SerializeToString()))
@@ -25,7 +31,7 @@ def prepare(model: onnx.ModelProto | str, device: str = "CPU", *, threads: int, 
         "PERFORMANCE_HINT": "LATENCY",
         "NUM_STREAMS": 1,
         "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": _COMPUTE_TYPES[precision],
+        "INFERENCE_PRECISION_HINT": _compute_type(core, device, precision),
         # A lone thread is pinned by the bot, and OpenVINO would take it back to the core where it started.
         "ENABLE_CPU_PINNING": threads > 1,
     }
