@@ -42,7 +42,7 @@ def test_variants_store_narrow_weights_and_compute_much_the_same(precision, stor
 def test_skeletons_are_small_and_hold_no_local_paths(name):
     model = skeleton(name)
     data = model.SerializeToString()
-    assert len(data) < 500_000
+    assert locate_source(Row(name=name, source=f"zoo:{name}")).path.stat().st_size < 30_000
     assert not any(trace in data for trace in (b".py", b"site-packages", b"pkg.torch"))
     assert len({node.name for node in model.graph.node}) == len(model.graph.node)
     assert {value.type.tensor_type.shape.dim[0].dim_param for value in model.graph.input} == {"batch"}
@@ -93,7 +93,7 @@ def test_another_process_builds_the_same_case(tmp_path, monkeypatch):
 
 def test_what_the_zoo_lacks_is_an_error():
     with pytest.raises(SuiteError, match="did you mean 'bert-base'"):
-        build_case(Row(name="a", source="zoo:bert"))
+        build_case(Row(name="a", source="zoo:bert-bsae"))
 
 
 def test_weights_keep_their_statistics_and_constants_their_values(write_model):
