@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from bot.judge.costs import Cost
+from bot.judge.costs import FAILING_COSTS, Cost
 from bot.judge.results import Report, RowResult, Verdict
 from bot.plan import Record
 
@@ -53,7 +53,7 @@ def _row_findings(row: RowResult, resolution: float) -> Iterator[Finding]:
     if row.accuracy == "broken" and (check := row.head.check):
         error = _rounded(max(check.error, check.variation))
         yield Finding(row=row.name, kind="broken", verdict="regression", amount=error, limit=_WORSE_ERROR * error)
-    for cost in row.risen_costs:
+    for cost in (cost for cost in row.risen_costs if cost in FAILING_COSTS):
         ratio = _rounded(getattr(row.head.costs, cost) / max(getattr(row.base.costs, cost), 1e-3))
         yield Finding(row=row.name, kind=cost, verdict="regression", amount=ratio, limit=_rounded(_WORSE_COST * ratio))
 
