@@ -86,7 +86,7 @@ CASES = {
     "combine_parallel_conv": parallel(IMAGE, "c# = Conv(x, w#, v#) r# = Relu(c#)", axis=1),
     "combine_parallel_dense": parallel(MATRIX, "c# = Gemm(x, m#, v#) r# = Mul(two, c#)"),
     "combine_parallel_batch_matmul": parallel("float[2,6,16] x", "r# = MatMul(x, s#)"),
-    "winograd": ("float[3,32,14,14] x", "y = Conv(x, wide)", "y = Conv<strides=[2,2]>(x, wide)"),
+    "winograd": ("float[3,32,14,14] x", "y = Conv<pads=[1,1,1,1]>(x, wide)", "y = Conv<strides=[2,2]>(x, wide)"),
     "pair_products": ("float[24,288] x", "y = MatMul(x, square)", "r = ReduceMax(x, first) y = MatMul(r, square)"),
     "vectorise_copies": (MATRIX, "y = Transpose(x)", "y = Reshape(x, flat)"),
     "write_in_place": (MATRIX, "a = MatMul(x, m) y = Concat<axis=1>(a, x)", "y = Concat<axis=1>(x, x)"),
