@@ -31,12 +31,12 @@ setup: $(READY)
 
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --no-header --no-annotate --python $(BIN)/python \
-		--extra dev --extra peers --output-file constraints.txt pyproject.toml
+		--extra dev --extra peers --extra service --output-file constraints.txt pyproject.toml
 
 $(BIN)/uv:
 	python3 -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev,peers]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev,peers,service]"
 	@touch $@
