@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from compiler.ir.graph import Graph, Node
 from compiler.kernels.kernel import Kernel, Launch
+from compiler.kernels.knobs import Tuning, untuned
 from compiler.kernels.paired_contraction import PairedContraction
 from compiler.kernels.pieces import Pieces
 from compiler.kernels.select import select_kernel
@@ -35,10 +36,10 @@ class Plan:
         return self.offsets[place.buffer] + place.layout.offset * place.layout.dtype.itemsize
 
 
-def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[str]) -> Plan:
+def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[str], tuning: Tuning = untuned) -> Plan:
     in_place = PassLog()
     places = place_nodes(graph, in_place if "write_in_place" in enabled else None)
-    contractions = ContractionSelector(target, threads, enabled)
+    contractions = ContractionSelector(target, threads, enabled, tuning)
     launches = {
         node: launch
         for node in graph.nodes

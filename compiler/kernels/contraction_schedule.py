@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from compiler.kernels.kernel import ceil_div, round_up
+from compiler.kernels.knobs import Knobs
 from compiler.target import Target
 
 _MOST_ROWS = 8  # each row needs an address register
@@ -33,7 +34,7 @@ class Problem:
     is_paired: bool = False
 
 
-def choose_schedule(problem: Problem, target: Target, threads: int) -> Schedule:
+def choose_schedule(problem: Problem, target: Target, threads: int, knobs: Knobs) -> Schedule:
     tiles = [
         (rows, vectors)
         for rows in range(1, min(_MOST_ROWS, problem.rows) + 1)
@@ -62,7 +63,18 @@ def choose_schedule(problem: Problem, target: Target, threads: int) -> Schedule:
         problem.depth * columns * problem.weight_bytes, _L1_BLOCK_BYTES if problem.is_paired else target.l2_bytes // 8
     )
     block_depth = ceil_div(problem.depth, depth_blocks)
-    return Schedule(rows, columns, task_rows, task_columns, block_depth, prefetch=problem.packed and not weights_stay)
+    all_vectors = ceil_div(problem.columns, target.lanes)
+    panels, vectors = knobs.split(
+        "columns", all_vectors, (task_columns // columns, vectors), (all_vectors, max(width for _, width in tiles))
+    )
+    most_rows = max(height for height, width in tiles if width == vectors)
+    row_tiles, rows = knobs.split(
+        "rows", problem.rows, (task_rows // rows, min(rows, most_rows)), (problem.rows, most_rows)
+    )
+    (block_depth,) = knobs.split("depth", problem.depth, (block_depth,), (problem.depth,))
+    prefetch = problem.packed and knobs.choose("prefetch", (False, True), not weights_stay)
+    columns = vectors * target.lanes
+    return Schedule(rows, columns, row_tiles * rows, panels * columns, block_depth, prefetch)
 
 
 def pairing_pays(problem: Problem, target: Target) -> bool:

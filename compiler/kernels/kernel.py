@@ -10,6 +10,7 @@ from compiler.ir.program import Program
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import emit_steps
+from compiler.kernels.knobs import Decision
 from compiler.kernels.storage import Place
 from compiler.kernels.values import Index, Value
 
@@ -54,6 +55,7 @@ class Kernel(ABC):
 class Launch:
     kernel: Kernel
     places: Sequence[Place]  # one for each of the kernel's operands
+    decision: Decision | None = None  # if its schedule has knobs
 
 
 def layouts_of(places: Sequence[Place]) -> tuple[Layout, ...]:

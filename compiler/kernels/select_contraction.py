@@ -15,6 +15,7 @@ from compiler.kernels.attention import BlockedAttention, Stages
 from compiler.kernels.contraction import Contraction
 from compiler.kernels.contraction_schedule import Problem, Schedule, choose_schedule, pairing_pays
 from compiler.kernels.kernel import Launch, ceil_div, layouts_of, odd_lines, round_up
+from compiler.kernels.knobs import Decision, Knobs, Task, Tuning, untuned
 from compiler.kernels.paired_contraction import PairedContraction, PairProducts
 from compiler.kernels.paired_weights import pair_weights
 from compiler.kernels.pointwise import PointwiseLoop
@@ -31,10 +32,11 @@ _MOST_QUERIES = 72
 class ContractionSelector:
     """`outer` is the epilogue's other arguments and then the result. `weights` is the right operand, if constant."""
 
-    def __init__(self, target: Target, threads: int, enabled: Collection[str]) -> None:
+    def __init__(self, target: Target, threads: int, enabled: Collection[str], tuning: Tuning = untuned) -> None:
+        self._tuning = tuning
         self._target, self._threads, self._enabled = target, threads, enabled
         self._packed: dict[
-            Hashable, tuple[Schedule, list[Place]]
+            Hashable, tuple[Schedule, list[Place], Decision]
         ] = {}  # a recurrent cell uses the same weights at every step
 
     def matmul(self, left: Place, right: Place, weights: Array | None, outer: list[Place], epilogue: Program) -> Launch:
@@ -144,8 +146,11 @@ class ContractionSelector:
             operand_registers=products.operand_registers(self._target),
             packed=weights is not None,
         )
+        form = f"{depth.dtype} by {right.layout.dtype}"
+        task = Task("contraction", form, (problem.batches, problem.rows, problem.depth, problem.columns))
+        decision = Decision(task, Knobs(self._tuning(task)))
         if weights is None:
-            schedule = choose_schedule(problem, self._target, self._threads)
+            schedule = choose_schedule(problem, self._target, self._threads, decision.knobs)
             *batch, steps, (columns, stride) = right.layout.axes
             panels = (ceil_div(columns, schedule.tile_columns), schedule.tile_columns * stride)
             constants = [
@@ -153,28 +158,33 @@ class ContractionSelector:
             ]
         else:
             key = right, depth, problem
-            schedule, constants = self._packed[key] = self._packed.get(key) or self._pack(problem, depth, weights)
+            if key not in self._packed:
+                self._packed[key] = *self._pack(problem, depth, weights, decision.knobs), decision
+            schedule, constants, decision = self._packed[key]
         spread = (
             place.seen_as(place.layout.broadcast(shape[:batch_rank] + place.layout.shape[batch_rank:]))
             for place in constants
         )
         places = [left.seen_as(depth.with_axes(row_axes + depth.axes)), *spread, *outer]
         if len(constants) > 1:
-            return Launch(PairedContraction(layouts_of(places), PairProducts(FLOAT32), epilogue, schedule), places)
-        return Launch(Contraction(layouts_of(places), products, epilogue, schedule), places)
+            return Launch(
+                PairedContraction(layouts_of(places), PairProducts(FLOAT32), epilogue, schedule), places, decision
+            )
+        return Launch(Contraction(layouts_of(places), products, epilogue, schedule), places, decision)
 
-    def _pack(self, problem: Problem, depth: Layout, weights: Array) -> tuple[Schedule, list[Place]]:
+    def _pack(self, problem: Problem, depth: Layout, weights: Array, knobs: Knobs) -> tuple[Schedule, list[Place]]:
         """The packed weights, and for a paired contraction their three tables."""
         run, stride = (depth.merged().axes or [(1, 0)])[-1]
         is_copyable = depth.dtype == FLOAT32 and stride == 1 and run >= self._target.lanes
-        is_wanted = "pair_products" in self._enabled and is_copyable and pairing_pays(problem, self._target)
+        is_wanted = "pair_products" in self._enabled and is_copyable and self._target.has_add_pipes
+        is_wanted = is_wanted and knobs.choose("paired", (False, True), pairing_pays(problem, self._target))
         tables: list[Array] = []
         if is_wanted and (paired := pair_weights(weights)):
             weights, tables = paired.triples, [paired.depth_scales, paired.column_scales, paired.column_terms]
             problem = replace(
                 problem, depth=weights.shape[-2], row_bytes=4 * weights.shape[-2], weight_bytes=4, is_paired=True
             )
-        schedule = choose_schedule(problem, self._target, self._threads)
+        schedule = choose_schedule(problem, self._target, self._threads, knobs)
         return schedule, [constant_storage(array) for array in (pack_panels(weights, schedule.tile_columns), *tables)]
 
 

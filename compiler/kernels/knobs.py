@@ -1,0 +1,71 @@
+"""The named choices of a schedule. Each is declared where it is made, with the cost model's answer as its default."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from compiler.ir.graph import Shape
+
+Setting = bool | int | str | Shape
+Settings = Mapping[str, Setting]
+_Option = TypeVar("_Option", bound=bool | int | str)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a schedule is chosen for. Settings may carry over to another shape of the same family and form."""
+
+    family: str
+    form: str  # such as the dtypes and the window
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: tuple[Setting, ...]
+    value: Setting
+
+
+@dataclass(frozen=True)
+class Split:
+    """An axis in parts. Only the inner factors are listed, the innermost last: the outermost is the rest."""
+
+    extent: int
+    most: Shape  # for each inner factor
+    value: Shape
+
+
+@dataclass
+class Knobs:
+    """What a knob offers, and its default, may depend on earlier ones. A setting that does not fit is passed over."""
+
+    settings: Settings = field(default_factory=dict)
+    declared: dict[str, Choice | Split] = field(default_factory=dict)
+
+    def choose(self, name: str, options: Iterable[_Option], default: _Option) -> _Option:
+        offered = tuple(options)
+        value = next((option for option in offered if option == self.settings.get(name)), default)
+        if len(offered) > 1:
+            self.declared[name] = Choice(offered, value)
+        return value
+
+    def split(self, name: str, extent: int, default: Shape, most: Shape) -> Shape:
+        wanted = self.settings.get(name)
+        if not isinstance(wanted, tuple) or len(wanted) != len(most):
+            wanted = default
+        value = wanted if all(1 <= factor <= limit for factor, limit in zip(wanted, most, strict=True)) else default
+        self.declared[name] = Split(extent, most, value)
+        return value
+
+
+Tuning = Callable[[Task], Settings]
+
+
+def untuned(task: Task) -> Settings:
+    return {}
+
+
+@dataclass(frozen=True)
+class Decision:
+    task: Task
+    knobs: Knobs
