@@ -1,6 +1,6 @@
 """Chooses a kernel for each node, and a place in memory for each operand."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 from compiler.ir.graph import Graph, Node
@@ -27,6 +27,7 @@ class Plan:
     offsets: dict[Buffer, int]
     constant_bytes: int
     pass_counts: dict[str, int]
+    reselect: Callable[[Node, Tuning], Launch | None]  # one node's kernel under other settings, on the same places
 
     @property
     def memory_bytes(self) -> int:
@@ -67,7 +68,12 @@ def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[st
     counts["winograd"] = sum(isinstance(kernel, WinogradConv) for kernel in used)
     inner = (kernel.products if isinstance(kernel, WinogradConv) else kernel for kernel in used)
     counts["pair_products"] = sum(isinstance(kernel, PairedContraction) for kernel in inner)
-    return Plan(inputs, outputs, launches, symbols, offsets, constant_bytes, counts)
+
+    def reselect(node: Node, other: Tuning) -> Launch | None:
+        selector = ContractionSelector(target, threads, enabled, other)
+        return select_kernel(node, [places[source] for source in node.inputs], places[node], selector)
+
+    return Plan(inputs, outputs, launches, symbols, offsets, constant_bytes, counts, reselect)
 
 
 def _in_a_row(buffers: Iterable[Buffer]) -> tuple[dict[Buffer, int], int]:
