@@ -15,6 +15,7 @@ from bot.errors import InputError, RunError
 from bot.github.actions import cli as github_cli
 from bot.history import cli as history_cli
 from bot.options import FormatOption, ModelsOption, ResolutionOption, SuiteOption, parsed, request_from
+from bot.service import cli as service_cli
 from bot.showing import BAD_INPUT, EXIT_CODES, Format, is_bad_input, show, verdict_on_error
 
 app = typer.Typer(
@@ -25,6 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(history_cli.app)
+app.add_typer(service_cli.app)
 app.add_typer(github_cli.app, name="github")
 
 

@@ -23,9 +23,10 @@ from bot.measure.client import Limits
 from bot.measure.machine import describe_machine, usable_memory
 from bot.measure.race import Caches, Entry, Grid, race
 from bot.own_rows import marked, own_rows
-from bot.plan import MAX_ROWS, ROLES, Plan, PlannedRow, Role, Side
+from bot.plan import MAX_ROWS, OWN_SUFFIX, ROLES, Plan, PlannedRow, Role, Side
 from bot.processes.environment import allowed_environment
 from bot.processes.group import SideFailed
+from bot.processes.sandbox import Sandbox
 from bot.request import Itself, Peer, Progress, Request
 from bot.samples import BuildRecord, Failure, RowSamples, Samples
 
@@ -57,12 +58,14 @@ def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
         names = [row.name for row in plan.rows_of(request.shard)]
         if not names:
             raise InputError(f"shard {request.shard}/{request.shards} is empty: there are only {len(rows)} rows")
+        if any(name.endswith(OWN_SUFFIX) for name in names):
+            request.before_own_rows()
         entries = {}
         for row in rows:
             if row.name in names and row.threads <= machine.cores:
                 progress.step(f"Preparing {row.name}")
                 entries[row.name] = Entry(row, build_case(row))
-        builds, failures = _build(plan, sources, exam.config, progress, alone=request.head_alone)
+        builds, failures = _build(plan, sources, exam.config, progress, request)
         samples = Samples(
             plan=plan,
             shard=request.shard,
@@ -75,6 +78,8 @@ def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
                 for name in names
             ],
         )
+        if request.earlier:
+            samples = samples.resuming(request.earlier)
         yield Grid(samples, entries, builds, _limits(exam.config))
 
 
@@ -165,16 +170,18 @@ def _side(source: _Source, overrides: dict[str, JsonValue]) -> Side:
 
 
 def _build(
-    plan: Plan, sources: Mapping[Role, _Source], exam: Config, progress: Progress, *, alone: bool
+    plan: Plan, sources: Mapping[Role, _Source], exam: Config, progress: Progress, request: Request
 ) -> tuple[dict[Role, Build], dict[Role, Failure]]:
     builds: dict[Role, Build] = {}
     failures: dict[Role, Failure] = {}
+    alone = request.head_alone
     for role in ROLES:
+        sandbox = request.sandboxes.get(role)
         if alone and role == "base":
             failures[role] = Failure(stage="build", message="it has no perfbot config")
             continue
         if not (source := sources.get(role)):
-            builds[role] = own_build(plan.side(role).backend, allowed_environment(exam.pass_env))
+            builds[role] = own_build(plan.side(role).backend, allowed_environment(exam.pass_env), sandbox)
             continue
         if role == "head" and source is sources.get("base") and not alone:
             if failures:
@@ -183,7 +190,7 @@ def _build(
             continue
         progress.step(f"Building the {role}")
         try:
-            builds[role] = build(source.checkout, _recipe(source.config, exam))
+            builds[role] = build(source.checkout, _recipe(source.config, exam, sandbox))
         except SideFailed as failed:
             failures[role] = failed.failure
     return builds, failures
@@ -193,8 +200,8 @@ def _build_failed(failure: Failure) -> str:
     return f"the build failed: {failure.message}: {failure.log}"
 
 
-def _recipe(own: Config, exam: Config) -> Recipe:
-    return Recipe(own.build, own.setup, exam.build_timeout, exam.pass_env)
+def _recipe(own: Config, exam: Config, sandbox: Sandbox | None = None) -> Recipe:
+    return Recipe(own.build, own.setup, exam.build_timeout, exam.pass_env, sandbox, own.backend)
 
 
 def _limits(exam: Config) -> Limits:

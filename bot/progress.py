@@ -1,7 +1,7 @@
 """Progress on stderr: a live line in a terminal, and a line a step in a log."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich.console import Console
 from rich.live import Live
@@ -14,15 +14,12 @@ from bot.report.page import one_line
 from bot.samples import Samples
 
 
-class ConsoleProgress:
-    def __init__(self, live: Live) -> None:
-        self._live = live
+class TextProgress:
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
 
     def step(self, text: str) -> None:
-        if self._live.console.is_interactive:
-            self._live.update(Text(f"{text}…", "dim"), refresh=True)
-        else:
-            self._live.console.print(Text(text), soft_wrap=True)
+        self._show(text)
 
     def measuring(self, samples: Samples, step: Step) -> None:
         match step:
@@ -47,7 +44,14 @@ class ConsoleProgress:
 
 
 @contextlib.contextmanager
-def console_progress() -> Iterator[ConsoleProgress]:
+def console_progress() -> Iterator[TextProgress]:
     # It is redrawn only between launches, as an animation would take CPU from the race.
     with Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        yield ConsoleProgress(live)
+
+        def show(text: str) -> None:
+            if live.console.is_interactive:
+                live.update(Text(f"{text}…", "dim"), refresh=True)
+            else:
+                live.console.print(Text(text), soft_wrap=True)
+
+        yield TextProgress(show)

@@ -1,6 +1,6 @@
 """What a caller asks of the pipeline, and how it hears of progress."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -8,7 +8,8 @@ from typing import Protocol
 from pydantic import JsonValue
 
 from bot.judge.schedule import Step
-from bot.plan import Goal
+from bot.plan import Goal, Role
+from bot.processes.sandbox import Sandbox
 from bot.samples import Samples
 
 
@@ -45,6 +46,9 @@ class Request:
     goal: Goal = "verdict"
     explain: bool = True
     profile: bool = False
+    sandboxes: Mapping[Role, Sandbox] = field(default_factory=dict)
+    earlier: Samples | None = None  # of an attempt that broke off; its rows go on from where they were
+    before_own_rows: Callable[[], None] = lambda: None  # the bot itself is about to load a model of the head's
 
 
 class Progress(Protocol):

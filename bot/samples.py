@@ -144,12 +144,20 @@ class Samples(Record):
     builds: dict[Role, BuildRecord] = Field(default_factory=dict)
     rows: Annotated[list[RowSamples], Field(max_length=MAX_ROWS)]
     seconds: Seconds = 0.0
+    earlier_machines: Annotated[list[Machine], Field(max_length=100)] = Field(default_factory=list)  # began the shard
 
     def row(self, name: str) -> RowSamples:
         return next(row for row in self.rows if row.name == name)
 
     def with_row(self, changed: RowSamples) -> Self:
         return self.model_copy(update={"rows": [changed if row.name == changed.name else row for row in self.rows]})
+
+    def resuming(self, earlier: "Samples") -> Self:
+        """With the rows that an attempt at the same plan has measured."""
+        kept = {row.name: row for row in earlier.rows if row.launches} if earlier.plan == self.plan else {}
+        rows = [row if row.skipped or row.failures else kept.get(row.name, row) for row in self.rows]
+        machines = dict.fromkeys([*earlier.earlier_machines, earlier.machine] if kept else [])
+        return self.model_copy(update={"rows": rows, "earlier_machines": [*machines]})
 
 
 def read_samples(path: Path) -> Samples:

@@ -20,9 +20,11 @@ from bot.measure.machine import cpu_features
 from bot.plan import MAX_NAME
 from bot.processes.environment import allowed_environment
 from bot.processes.group import ProcessGroup
+from bot.processes.sandbox import Command, Sandbox
 
 # The worker needs numpy and onnx. Without pip, a build's `pip install` would reach the next environment on PATH.
 _TOOLS = ("numpy", "onnx", "pip")
+_IMPORT = "import sys, numpy, onnx; sys.path.append('.'); __import__(sys.argv[1])"
 _FILE_OPTION = re.compile(r"(?<!\S)(-r|-c|--requirements?|--constraints?)[ =]+([\w./-]+\.(?:txt|in))(?![\w./-])")
 
 
@@ -32,6 +34,7 @@ class Build:
     checkout: Path | None
     environment: Mapping[str, str]
     dependencies: Mapping[str, str]
+    sandbox: Sandbox | None = None
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,13 @@ class Recipe:
     setup: str
     timeout: float
     pass_env: Sequence[str]
+    sandbox: Sandbox | None = None
+    backend: str = ""
 
 
-def own_build(package: str, environment: Mapping[str, str]) -> Build:
+def own_build(package: str, environment: Mapping[str, str], sandbox: Sandbox | None = None) -> Build:
     """The bot's own environment, in which a peer runs."""
-    return Build(Path(sys.executable), None, environment, {package: importlib.metadata.version(package)})
+    return Build(Path(sys.executable), None, environment, {package: importlib.metadata.version(package)}, sandbox)
 
 
 def build(checkout: Checkout, recipe: Recipe) -> Build:
@@ -60,15 +65,19 @@ def build(checkout: Checkout, recipe: Recipe) -> Build:
     }
     machine = [os.path.realpath(sys.executable), sys.version, cpu_features(), tools]  # the CPU, for -march=native
     key = content_key(checkout.digest, pins, _installed(steps.home), recipe.command, recipe.setup, machine, settings)
+    if recipe.sandbox:  # equal sources are not enough: the owner's tool cache went into the build too
+        key = content_key(key, recipe.sandbox.owner)
 
     def make() -> Manifest:
         steps.install(recipe.command, pins)
+        if recipe.sandbox:
+            steps.write_bytecode(recipe.backend)
         return Manifest(home=steps.home, dependencies=_installed(steps.home) | tools)
 
     manifest = stored_build(key, checkout, make)
     home = manifest.home
     environment = {name: value.replace(str(steps.home), str(home)) for name, value in steps.environment.items()}
-    return Build(home / "env/bin/python", home / "source", environment, manifest.dependencies)
+    return Build(home / "env/bin/python", home / "source", environment, manifest.dependencies, recipe.sandbox)
 
 
 class _Steps:
@@ -76,6 +85,11 @@ class _Steps:
         self.home, self.source = checkout.home.path, checkout.source
         self.environment = _activated(self.home, recipe.pass_env)
         self.timeout, self.spent = recipe.timeout, 0.0
+        self.sandbox, self.writable = recipe.sandbox, [self.home]
+        if self.sandbox:
+            self.writable.append(cache := self.sandbox.tool_cache())
+            self.environment |= dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME"), str(cache))
+            self.environment |= {"CCACHE_DIR": str(cache / "ccache"), "UV_LINK_MODE": "copy"}
 
     def create_environment(self) -> None:
         uv, env = find_uv_bin(), self.home / "env"
@@ -127,16 +141,31 @@ class _Steps:
         self._run("installing numpy and onnx", find_uv_bin(), "pip", "install", "--quiet", *tools)
         self._run("the build command", "/bin/sh", "-ec", command)
 
+    def write_bytecode(self, backend: str) -> None:
+        """A sandboxed worker can't, and would compile the same modules at every launch."""
+        self._run("importing the backend", "/bin/sh", "-c", 'python -I -c "$0" "$1" || true', _IMPORT, backend)
+
     def _run(self, what: str, *command: str | Path) -> None:
         start = time.monotonic()
         environment = ccache_settings(self.home, self.environment) | self.environment
-        with ProcessGroup(command, cwd=self.source, environment=environment) as group:
+        sandboxed = self.sandbox is not None
+        with ProcessGroup(
+            self._confined(command), cwd=self.source, environment=environment, sandboxed=sandboxed
+        ) as group:
             code = group.exit_code(timeout=max(0, self.timeout - self.spent))
             if code is None:
                 raise group.fail("build", f"{what} passed the build time-out of {self.timeout:g} s")
             if code:
                 raise group.fail("build", f"{what} exited with status {code}")
         self.spent += time.monotonic() - start
+        for path in self.home.iterdir() if sandboxed else ():
+            if path.is_symlink():  # the bot reads and writes here, and sees more than the step did
+                path.unlink()
+
+    def _confined(self, command: Command) -> Command:
+        if not self.sandbox:
+            return command
+        return self.sandbox.confine(command, self.source, readable=[], writable=self.writable, network=True)
 
 
 def _activated(home: Path, pass_env: Sequence[str]) -> dict[str, str]:

@@ -40,7 +40,18 @@ def stored_build(key: str, checkout: Checkout, make: Callable[[], Manifest]) -> 
 
     (cached_entry("builds", key, fill) / _MANIFEST).touch()
     _prune()
-    return _read(entry)
+    manifest = _read(entry)
+    manifest.home.touch()  # the service trims its caches by last use
+    return manifest
+
+
+def abandoned_homes(builds: Path) -> list[Path]:
+    """Checkouts that no finished build lives in. For a cache that nothing is using."""
+    kept = set()
+    for manifest in builds.glob(f"*/{_MANIFEST}"):
+        with contextlib.suppress(OSError, ValueError):
+            kept.add(_read(manifest.parent).home.name)
+    return [home for home in builds.glob("files/*") if home.name not in kept]
 
 
 def _prune() -> None:

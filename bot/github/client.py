@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from github.IssueComment import IssueComment
 from bot.github.retries import GitHubError, retrying
 
 TIMEOUT = 20  # seconds; GitHub gives a request up after 10, so none can land once we have moved on
-_API_VERSION = "2022-11-28"  # later ones have no merge_commit_sha
+API_VERSION = "2022-11-28"  # later ones have no merge_commit_sha
 _MOST_COMPARED_FILES = 300
 
 Result = TypeVar("Result")
@@ -31,6 +31,7 @@ class Pull:
     base_branch: str
     mergeable: bool | None  # None while GitHub works it out
     merge: str | None
+    is_fork: bool
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,13 @@ class Status:
     state: str
     description: str
     url: str
+    report: str = field(default="", compare=False)  # markdown, which only a check run has room for
 
 
 class Client:
     """Not to be shared between threads. `login` is the name under which `auth` comments."""
+
+    run_link = "Log and samples"  # what a run's address leads to
 
     def __init__(self, api_url: str, name: str, auth: Auth.Auth, login: str) -> None:
         self._login = login
@@ -71,7 +75,7 @@ class Client:
             seconds_between_requests=None,
             seconds_between_writes=None,
             lazy=True,
-            api_version=_API_VERSION,
+            api_version=API_VERSION,
         )
         self.repository = github.get_repo(name)
 
@@ -88,6 +92,7 @@ class Client:
                 base_branch=pull.base.ref,
                 mergeable=pull.mergeable,
                 merge=pull.merge_commit_sha,
+                is_fork=not pull.head.repo or pull.head.repo.id != pull.base.repo.id,
             )
 
         return retrying("read the pull request", read)
@@ -125,7 +130,9 @@ class Client:
 
     def create_comment(self, number: int, body: str, landed: Callable[[], Comment | None]) -> Comment:
         """After a failure, `landed` is asked whether the comment was made all the same."""
-        return _once("post a comment", lambda: _plain(self.repository.get_issue(number).create_comment(body)), landed)
+        return create_once(
+            "post a comment", lambda: _plain(self.repository.get_issue(number).create_comment(body)), landed
+        )
 
     def edit_comment(self, number: int, comment_id: int, body: str) -> None:
         retrying("edit a comment", lambda: self._comment(number, comment_id).edit(body))
@@ -149,7 +156,7 @@ class Client:
         return sorted(own, key=lambda issue: issue.number)
 
     def create_issue(self, title: str, body: str, landed: Callable[[], Issue | None]) -> Issue:
-        return _once("open an issue", lambda: _plain_issue(self.repository.create_issue(title, body)), landed)
+        return create_once("open an issue", lambda: _plain_issue(self.repository.create_issue(title, body)), landed)
 
     def edit_issue(self, number: int, body: str, *, title: str | None = None, is_open: bool = True) -> None:
         issue, state = self.repository.get_issue(number), "open" if is_open else "closed"
@@ -179,7 +186,7 @@ def _plain_issue(issue: GitHubIssue) -> Issue:
     return Issue(issue.number, issue.body or "", issue.html_url, issue.state == "open")
 
 
-def _once(what: str, create: Callable[[], Result], landed: Callable[[], Result | None]) -> Result:
+def create_once(what: str, create: Callable[[], Result], landed: Callable[[], Result | None]) -> Result:
     tried = False
 
     def attempt() -> Result:

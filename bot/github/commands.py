@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from markdown_it import MarkdownIt
 from pydantic import JsonValue
@@ -27,6 +27,7 @@ class Benchmark:
     sha: str | None = None
     base_options: dict[str, JsonValue] = field(default_factory=dict)
     head_options: dict[str, JsonValue] = field(default_factory=dict)
+    bisect: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,11 @@ def parse_command(lines: list[str]) -> Command:
             raise InputError("accept needs a reason, as in: /benchmark accept the old kernel was wrong")
         case "accept":
             return Accept(rest)
+        case "bisect":
+            search = _parse_benchmark(rest)
+            if search.base_options or search.head_options:
+                raise InputError("bisect takes no options for one side, as every commit would differ by them")
+            return replace(search, bisect=True)
     return _parse_benchmark(lines[0])
 
 

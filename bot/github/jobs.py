@@ -46,3 +46,4 @@ class Job(Record):
     head_options: Options
     shards: int
     runner: str
+    bisect: bool = False  # search the commits from where the head left the base

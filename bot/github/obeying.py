@@ -1,6 +1,6 @@
 """Carrying out a comment's command. Each call is safe to repeat."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.resources import files
 
 from bench_suite.errors import SuiteError
@@ -33,9 +33,11 @@ from bot.report.page import Line, Quoted, listing, name
 
 _MOST_LISTED = 50
 
+Admit = Callable[[Benchmark, Job], Job]
 
-def obey(github: Client, event: Commented, run: Run, cancel: Cancel) -> Job | None:
-    """A job, if the comment asks for one. The caller announces it."""
+
+def obey(github: Client, event: Commented, run: Run, cancel: Cancel, admit: Admit) -> Job | None:
+    """A job, if the comment asks for one and `admit` raises no InputError. The caller announces it."""
     if not (lines := find_commands(event.body)):
         return None
     if not github.may_write(event.author):
@@ -45,7 +47,7 @@ def obey(github: Client, event: Commented, run: Run, cancel: Cancel) -> Job | No
         return None
     github.react(event.pull, event.comment_id, "eyes")
     try:
-        return _carry_out(github, event, parse_command(lines), run, cancel)
+        return _carry_out(github, event, parse_command(lines), run, cancel, admit)
     except (InputError, SuiteError) as mistake:
         text = render_line(["Nothing was done: ", outcomes.quoted_cause(str(mistake))])
         _reply(github, event, f"{text}\n\n<details><summary>Commands</summary>\n\n{_help()}\n</details>")
@@ -56,7 +58,9 @@ def obey(github: Client, event: Commented, run: Run, cancel: Cancel) -> Job | No
         raise
 
 
-def _carry_out(github: Client, event: Commented, command: Command, run: Run, cancel: Cancel) -> Job | None:
+def _carry_out(
+    github: Client, event: Commented, command: Command, run: Run, cancel: Cancel, admit: Admit
+) -> Job | None:
     match command:
         case Help():
             _reply(github, event, _help())
@@ -67,7 +71,7 @@ def _carry_out(github: Client, event: Commented, command: Command, run: Run, can
         case Benchmark():
             planned = plan_command(github, event, command, run)
             if isinstance(planned, Job):
-                return planned
+                return admit(command, planned)
             _reply(github, event, render_line([planned.page.headline, ". ", *planned.page.summary]))
     return None
 

@@ -1,8 +1,12 @@
 """How a run ended, and the wording of the endings that have no report."""
 
+import sys
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from bench_suite.errors import SuiteError
+from bot.errors import InputError, RunError
 from bot.github.findings import Finding
 from bot.judge.results import Verdict
 from bot.processes.environment import scrub
@@ -37,6 +41,12 @@ IGNORED = _outcome("ok", "good", "OK to merge: only ignored paths changed", ["`/
 CANCELLED = _interrupted("the run was cancelled", _AGAIN)
 CLOSED = _interrupted("the pull request is closed", "Reopen it to have it measured.")
 SUPERSEDED = _interrupted("a newer commit was pushed", "That one is measured in its place.")
+WAITING = "Not measured: a maintainer has to allow it"
+
+
+def waiting(sha: str) -> Outcome:
+    summary = [f"It comes from a fork. Once someone with write permission has read it, `/benchmark {sha}` measures it."]
+    return _outcome("error", "unsure", WAITING, summary, is_news=False)
 
 
 def conflict(base_branch: str) -> Outcome:
@@ -46,6 +56,14 @@ def conflict(base_branch: str) -> Outcome:
 
 def failure(cause: str) -> Outcome:
     return _outcome("error", "bad", "No recommendation: the run failed", [quoted_cause(cause), " ", _AGAIN])
+
+
+def cause_of(error: Exception) -> str:
+    """What may be shown of it. The details of an unforeseen one go to the log."""
+    if isinstance(error, InputError | SuiteError | RunError):
+        return scrub(str(error))
+    print(scrub("".join(traceback.format_exception(error))), file=sys.stderr)
+    return f"a fault in the bot: {type(error).__name__}"
 
 
 def quoted_cause(cause: str) -> Quoted:

@@ -51,6 +51,10 @@ def plan_command(github: Client, event: Commented, command: Benchmark, run: Run)
                 f"unknown base {command.base!r}; valid: a branch such as {pull.base_branch}, a tag or a SHA"
             )
         return plan_sides(github, aside, base, pull.sha, command)
+    if command.bisect:
+        if not (base := github.commit(f"refs/heads/{pull.base_branch}")):
+            raise InputError(f"the branch {pull.base_branch} is gone")
+        return plan_sides(github, aside, base, pull.sha, command)
     sides = _merge_sides(github, ticket)
     if isinstance(sides, Outcome):
         return sides
@@ -86,6 +90,7 @@ def plan_sides(github: Client, ticket: Ticket, base: str, head: str, command: Be
         head_options=command.head_options,
         shards=max(1, min(math.ceil(len(rows) / config.rows_per_shard), _MAX_SHARDS)),
         runner=config.runner,
+        bisect=command.bisect,
     )
 
 

@@ -54,7 +54,7 @@ def announce(github: Client, ticket: Ticket, cancel: Cancel, *, asked: bool = Fa
 
 
 def publish(github: Client, ticket: Ticket, outcome: Outcome) -> None:
-    page = with_footer(outcome.page, ticket)
+    page = with_footer(github, outcome.page, ticket)
     if ticket.aside:  # a new comment, as an edit would notify nobody
         thread = Thread(github, ticket.pull)
         thread.write(f"reply-{ticket.aside}", f"> {_aside_note(ticket)}\n\n{fit(page, _ROOM)}")
@@ -73,11 +73,11 @@ def publish(github: Client, ticket: Ticket, outcome: Outcome) -> None:
     except GitHubError as error:
         raise CommentFailed(str(error), error.status) from error
     finally:
-        set_status(github, ticket.sha, ticket.run, ruling.state, ruling.description)
+        set_status(github, ticket.sha, ticket.run, ruling.state, ruling.description, fit(page, _ROOM))
 
 
-def with_footer(page: Page, ticket: Ticket) -> Page:
-    links = f"[Log and samples]({ticket.run.url}) for `{ticket.sha[:7]}`. `/benchmark help` lists the commands."
+def with_footer(github: Client, page: Page, ticket: Ticket) -> Page:
+    links = f"[{github.run_link}]({ticket.run.url}) for `{ticket.sha[:7]}`. `/benchmark help` lists the commands."
     return replace(page, footer=[*page.footer, " " if page.footer else "", links])
 
 

@@ -1,7 +1,9 @@
 """One policy for GitHub's passing faults. PyGithub's own repeats a POST blindly, and never repeats a PATCH."""
 
+import contextlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import TypeVar
 
 import requests
@@ -14,6 +16,9 @@ ATTEMPTS = 8
 FIRST_PAUSE = 1.0  # seconds; it doubles
 _UNSTATED_LIMIT_PAUSE = 60
 _LONGEST_PAUSE = 3660  # the hourly limit always resets within this
+_LONGEST_OUTAGE = 12 * 3600
+_LONGEST_OUTAGE_PAUSE = 60
+_patience = ContextVar("patience", default=0)
 
 Result = TypeVar("Result")
 
@@ -24,11 +29,21 @@ class GitHubError(RunError):
         self.status = status
 
 
+@contextlib.contextmanager
+def outlasting_outages() -> Iterator[None]:
+    """For a caller with no time limit of its own. Not for git, whose lasting faults look like passing ones."""
+    token = _patience.set(_LONGEST_OUTAGE)
+    try:
+        yield
+    finally:
+        _patience.reset(token)
+
+
 def retrying(what: str, call: Callable[[], Result]) -> Result:
     """`call` must be safe to repeat, as a request that timed out may have been carried out."""
-    attempt = 0
+    attempt, deadline = 0, time.monotonic() + _patience.get()
     while True:
-        pause: float | None = FIRST_PAUSE * 2**attempt
+        pause: float | None = min(FIRST_PAUSE * 2 ** min(attempt, 20), _LONGEST_OUTAGE_PAUSE)
         attempt += 1
         try:
             return call()
@@ -39,8 +54,8 @@ def retrying(what: str, call: Callable[[], Result]) -> Result:
         except requests.RequestException as error:
             status, cause = None, type(error).__name__  # its text may hold a signed URL
         except GitError as error:
-            status, cause = None, str(error)
-        if pause is None or attempt == ATTEMPTS:
+            status, cause, deadline = None, str(error), 0
+        if pause is None or (attempt >= ATTEMPTS and time.monotonic() >= deadline):
             raise GitHubError(f"GitHub failed to {what}: {cause}", status)
         time.sleep(min(pause, _LONGEST_PAUSE))
 

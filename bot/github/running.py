@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bot.builds.git import Git
@@ -12,13 +12,13 @@ from bot.github.retries import retrying
 from bot.request import Request
 
 
-def fetch(job: Job, url: str, token: str, repository: Path) -> None:
+def fetch(revisions: Sequence[str], url: str, token: str, repository: Path, *, shallow: bool = True) -> None:
     repository.mkdir(parents=True, exist_ok=True)
     git = Git(repository)
     git.run("init", "--quiet", "--template=")
     git.run("config", "remote.origin.url", url)  # relative submodule URLs start from it
     with git_credentials(url, token) as options:
-        command = (*options, "fetch", "--quiet", "--depth=1", "origin", job.base, job.head)
+        command = (*options, "fetch", "--quiet", "--depth=1" if shallow else "--prune", "origin", *revisions)
         retrying("send the commits", lambda: git.run(*command))
 
 

@@ -10,13 +10,17 @@ _MAX_DESCRIPTION = 140
 _LINK = re.compile(r"(.+)\?run=(\d+)&started=(\d+)")
 
 
-def set_status(github: Client, sha: str, run: Run, state: str, description: str) -> None:
+def set_status(github: Client, sha: str, run: Run, state: str, description: str, report: str = "") -> None:
     current = github.status(sha, CONTEXT)
     if current and not may_replace(_owner(current), run, pending=state == "pending"):
         return
-    status = Status(state, description[:_MAX_DESCRIPTION], f"{run.url}?run={run.id}&started={run.started}")
+    status = Status(state, description[:_MAX_DESCRIPTION], link_to(run), report)
     if status != current:
         github.set_status(sha, CONTEXT, status)
+
+
+def link_to(run: Run) -> str:
+    return f"{run.url}?run={run.id}&started={run.started}"
 
 
 def pending_run(github: Client, sha: str) -> Run | None:

@@ -15,7 +15,6 @@ from bot.history.symptoms import resolution_for, shows
 from bot.judge.peers import judge_peers
 from bot.processes.environment import scrub
 from bot.report.peers import installed_peers
-from bot.series import race_peers
 
 _PEER_RESOLUTION = 0.05
 
@@ -95,6 +94,6 @@ def _with_peers(racer: Racer, head: str, points: Sequence[Point]) -> list[Point]
     request = replace(racer.request, head=head, models=working, resolution=max(racer.resolution, _PEER_RESOLUTION))
     ratios = {
         row.name: {peer: result.ratio for peer, result in row.peers.items() if result.ratio}
-        for row in judge_peers(race_peers(request, installed_peers(), racer.progress)).rows
+        for row in judge_peers(racer.measure_peers(request, installed_peers(), racer.progress)).rows
     }
     return [point.model_copy(update={"peers": ratios.get(point.name, {})}) for point in points]

@@ -16,6 +16,7 @@ from bot.judge.verdicts import judge
 from bot.plan import Goal
 from bot.request import Progress, Request
 from bot.samples import Samples
+from bot.series import race_peers
 
 RACE_ERRORS = (InputError, SuiteError, RunError, OSError)
 
@@ -29,6 +30,7 @@ class Racer:
     rows: Sequence[str]  # those that were asked for
     progress: Progress
     measure: Callable[[Request, Progress], Samples] = pipeline.measure
+    measure_peers: Callable[[Request, Sequence[str], Progress], list[Samples]] = race_peers
 
     @classmethod
     def under(cls, revision: str, request: Request, progress: Progress, *, nightly: bool) -> "Racer":

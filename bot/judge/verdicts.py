@@ -56,7 +56,7 @@ def _judge(given: Sequence[Samples], only_shard: int | None) -> Report:
         dependency_changes=list(dict.fromkeys(change for shard in shards for change in _dependency_changes(shard))),
         plan=plan,
         shard=only_shard,
-        machines=list(dict.fromkeys(shard.machine for shard in shards)),
+        machines=list(dict.fromkeys(each for shard in shards for each in (*shard.earlier_machines, shard.machine))),
         seconds=max(shard.seconds for shard in shards),
     )
 

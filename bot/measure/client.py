@@ -15,11 +15,14 @@ from pydantic import Field, JsonValue, ValidationError
 
 from bench_suite.cases import Case
 from bot.measure.adapters import ADAPTERS
+from bot.measure.clock import Timed
 from bot.measure.outputs import Arrays, Call
 from bot.plan import Record
 from bot.processes.group import ProcessGroup, SideFailed
+from bot.processes.sandbox import Command, Sandbox
 from bot.samples import Profile, Seconds, Stage, Turn
 
+_WORKER = Path(__file__).with_name("worker.py")
 _MAX_LINE = 2**23  # a large model's profile
 _CACHE_PLACES = ("XDG_CACHE_HOME", "HOME", "TMPDIR")  # wherever a backend caches, the other side won't find it
 
@@ -42,6 +45,22 @@ class Subject:
     options: Mapping[str, JsonValue]
     cache: Path
     planted: float = 0.0
+    sandbox: Sandbox | None = None
+
+    def command(self, case: Case, connection: int) -> Command:
+        """In a sandbox, the worker has the questions and not the answers."""
+        command: Command = [self.python, "-I", "-u", _WORKER, str(connection)]
+        if not self.sandbox:
+            return command
+        model = sorted(set(case.model.parent.iterdir()) - set(case.references))
+        readable = [
+            _WORKER,
+            *ADAPTERS.values(),
+            *model,
+            *case.inputs,
+            *([self.checkout.parent] if self.checkout else []),
+        ]
+        return self.sandbox.confine(command, self.cache, readable=readable, writable=[self.cache], network=False)
 
 
 class _Refusal(Record):
@@ -76,17 +95,20 @@ class Worker:
     """Starts compiling at once. After that its process group is stopped, except while it answers a request."""
 
     def __init__(self, subject: Subject, case: Case, cores: Sequence[int], limits: Limits) -> None:
+        self.timed: list[Timed] = []  # the turns after warming up
+        self.is_sandboxed = subject.sandbox is not None
         self._limits = limits
         self._stage: Stage = "compile"
         self._received = bytearray()
         self._socket, theirs = socket.socketpair()
         with theirs:
             self.group = ProcessGroup(
-                [subject.python, "-I", "-u", Path(__file__).with_name("worker.py"), str(theirs.fileno())],
+                subject.command(case, theirs.fileno()),
                 cwd=subject.cache,
                 environment={**subject.environment, **dict.fromkeys(_CACHE_PLACES, str(subject.cache))},
                 pass_fds=[theirs.fileno()],
                 memory_limit=limits.memory_bytes,
+                sandboxed=self.is_sandboxed,
             )
         self._send(
             limits.compile_seconds,
@@ -115,11 +137,14 @@ class Worker:
         return seconds
 
     def run(self, calls: int, *, warming_up: bool = False) -> list[int]:
+        start = time.perf_counter_ns()
         # Some backends compile on their first call.
         with self._turn(
             self._limits.compile_seconds if warming_up else self._limits.run_seconds, do="run", calls=calls
         ):
             times = self._reply(_Times).nanoseconds
+            if not warming_up:
+                self.timed.append(Timed(sum(times), time.perf_counter_ns() - start))
         if len(times) != calls:
             raise self._nonsense()
         return times

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from bench_suite.cases import Case, read_arrays
 from bot.measure.client import Limits, Subject, Worker
+from bot.measure.clock import doubt
 from bot.measure.outputs import check_outputs
-from bot.plan import PlannedRow, Role
+from bot.plan import ROLES, PlannedRow, Role
 from bot.processes.group import SideFailed
 from bot.samples import Failure, SideRun
 
@@ -61,7 +62,8 @@ def started(
         yield pair
         mapped = [path for role, worker in pair.workers.items() for path in _mapped_files(worker, subjects[role].cache)]
     for path in mapped:
-        _move_to_fresh_pages(path)
+        if path.resolve() == path and path.is_file():  # the worker may have left a link in its place
+            _move_to_fresh_pages(path)
 
 
 def shape_of_launch(call_seconds: float, length: Length = USUAL, *, plainly_slower: bool = False) -> tuple[int, int]:
@@ -138,6 +140,12 @@ class Pair:
                     ),
                     kernels=worker.count_kernels() if count_kernels else None,  # last: profiling may slow what follows
                 )
+        if len(runs) == len(ROLES) and self.workers["head"].is_sandboxed:
+            varying = sum(array.nbytes for array in references[0]) if runs["head"].check.variation else 0
+            head, base = self.workers["head"], self.workers["base"]
+            if message := doubt(head.timed, base.timed, varying * len(turns["head"][0])):
+                self.failures["head"] = Failure(stage="run", message=message)
+                del runs["head"]
         return runs
 
     def _await_compiled(self) -> None:
@@ -159,11 +167,13 @@ def _shuffled(roles: list[Role]) -> list[Role]:
 
 
 def _mapped_files(worker: Worker, cache: Path) -> set[Path]:
-    with contextlib.suppress(OSError):
-        lines = Path(f"/proc/{worker.group.pid}/maps").read_text(errors="replace").splitlines()
-        paths = {Path(line.split(maxsplit=5)[-1]) for line in lines}
-        return {path for path in paths if path.is_relative_to(cache.resolve()) and path.is_file()}
-    return set()
+    paths = set()
+    for process in worker.group.processes():
+        with contextlib.suppress(OSError):
+            lines = (process / "maps").read_text(errors="replace").splitlines()
+            paths |= {line.split(maxsplit=5)[-1] for line in lines}
+    folder = cache.resolve()
+    return {path for path in map(Path, paths) if path.is_relative_to(folder)}
 
 
 def _move_to_fresh_pages(path: Path) -> None:

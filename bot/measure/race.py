@@ -130,7 +130,9 @@ def _subject(plan: Plan, role: Role, build: Build, row: Row, cache: Path) -> Sub
         options["precision"] = row.precision
     row_options = row.options if side.commit else {}  # they are meant for the repository's backend, not for a peer
     options |= {**side.options, **row_options, **side.overrides, "threads": row.threads}
-    return Subject(build.python, build.checkout, build.environment, side.backend, options, cache, side.planted)
+    return Subject(
+        build.python, build.checkout, build.environment, side.backend, options, cache, side.planted, build.sandbox
+    )
 
 
 def _with_disabled(subject: Subject, passes: tuple[str, ...]) -> Subject:

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -19,6 +20,8 @@ from bot.samples import MAX_LOG, MAX_MESSAGE, Failure, Stage
 _KEPT_BYTES = 4 * MAX_LOG  # more than is shown, so that a secret is scrubbed before the cut can split it
 _LOG_LINES = 40
 _WATCH_SECONDS = 0.05
+_TREE_SECONDS = 0.25  # adding up a sandbox's memory costs more
+_DYING_SECONDS = 10
 
 
 class SideFailed(Exception):
@@ -38,7 +41,11 @@ class ProcessGroup:
         environment: Mapping[str, str],
         pass_fds: Sequence[int] = (),
         memory_limit: int | None = None,
+        sandboxed: bool = False,
     ) -> None:
+        """If `command` starts a sandbox, even processes that leave the group stay below it, and count as members."""
+        self._sandboxed = sandboxed
+        self._memory_due = 0.0
         self._log = b""
         self._memory_limit = memory_limit
         self._over_memory_limit = False
@@ -70,6 +77,9 @@ class ProcessGroup:
         if not self._closed:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
+            for process in self.processes() if self._sandboxed else ():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(int(process.name), number)
 
     def exit_code(self, timeout: float = 0) -> int | None:
         """None if it is still running after the time-out."""
@@ -79,11 +89,11 @@ class ProcessGroup:
 
     def peak_memory(self) -> int:
         """Bytes, summed over the processes that are alive: a backend may keep its model in a child."""
-        return sum(_memory(process, "VmHWM") for process in self._processes())
+        return sum(_memory(process, "VmHWM") for process in self.processes())
 
     def move_to(self, cores: Sequence[int]) -> None:
         """Every thread of every process in the group."""
-        for process in self._processes():
+        for process in self.processes():
             with contextlib.suppress(OSError):
                 for thread in (process / "task").iterdir():
                     with contextlib.suppress(ProcessLookupError):
@@ -94,6 +104,10 @@ class ProcessGroup:
             return
         self.send_signal(signal.SIGKILL)
         self._process.wait()
+        deadline = time.monotonic() + _DYING_SECONDS
+        # A sandbox's first process ends last. Until then, others could change files that the bot is about to read.
+        while self._sandboxed and time.monotonic() < deadline and any(map(_is_alive, self._group())):
+            time.sleep(0.002)
         janitor.forget_group(self.pid)
         self._closed = True
         self._watcher.join()
@@ -107,7 +121,19 @@ class ProcessGroup:
             raise RunError(f"the disk filled up during a {stage} step; free some space and run again")
         return SideFailed(Failure(stage=stage, message=scrub(message)[:MAX_MESSAGE], log=log))
 
-    def _processes(self) -> list[Path]:
+    def processes(self) -> list[Path]:
+        """Their folders in /proc."""
+        if not self._sandboxed:
+            return self._group()
+        tree = [Path(f"/proc/{self.pid}")] if self._process.returncode is None else []
+        for process in tree:
+            with contextlib.suppress(OSError):
+                for thread in (process / "task").iterdir():
+                    with contextlib.suppress(OSError):
+                        tree += [Path("/proc", child) for child in (thread / "children").read_text().split()]
+        return tree
+
+    def _group(self) -> list[Path]:
         members = []
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
@@ -121,6 +147,8 @@ class ProcessGroup:
             return f"out of memory: over the limit of {self._memory_limit / 2**30:.3g} GB"
         if code is None:
             return "closed its connection to the bot"
+        if self._sandboxed and code - 128 in signal.valid_signals():  # as bwrap passes a signal on
+            code = 128 - code
         if code == -signal.SIGKILL:
             return "killed, probably for lack of memory"
         return f"crashed: {signal.strsignal(-code)}" if code < 0 else f"exited with status {code}"
@@ -139,9 +167,23 @@ class ProcessGroup:
                 elif self._closed:
                     return
                 last_reads -= self._closed
-                if self._memory_limit and _memory(Path(f"/proc/{self.pid}"), "VmRSS") > self._memory_limit:
+                if self._memory_limit and self._memory_if_due() > self._memory_limit:
                     self._over_memory_limit = True
                     self.send_signal(signal.SIGKILL)
+
+    def _memory_if_due(self) -> int:
+        if not self._sandboxed:
+            return _memory(Path(f"/proc/{self.pid}"), "VmRSS")
+        if time.monotonic() < self._memory_due:
+            return 0
+        self._memory_due = time.monotonic() + _TREE_SECONDS
+        return sum(_memory(process, "VmRSS") for process in self.processes())
+
+
+def _is_alive(process: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return (process / "stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    return False
 
 
 def _memory(process: Path, field: str) -> int:

@@ -25,7 +25,8 @@ def fetch(repository: RepositoryOption) -> None:
     from bot.github import running
     from bot.github.actions import context
 
-    running.fetch(context.given_job(), context.repository_url(), context.setting("GITHUB_TOKEN"), repository)
+    job = context.given_job()
+    running.fetch([job.base, job.head], context.repository_url(), context.setting("GITHUB_TOKEN"), repository)
 
 
 @app.command()

@@ -2,16 +2,15 @@
 
 import json
 import time
-import traceback
 from collections.abc import Callable
 from functools import partial
 
-from bench_suite.errors import SuiteError
 from bot.config import Config
-from bot.errors import InputError, RunError
+from bot.errors import InputError
 from bot.github import outcomes
 from bot.github.actions import artifacts, context, runs
 from bot.github.client import Client
+from bot.github.commands import Benchmark
 from bot.github.concluding import cancellation, conclude, job_behind
 from bot.github.events import Changed, Commented, Queued, read_event
 from bot.github.exams import config_at
@@ -30,7 +29,7 @@ def plan() -> None:
     event = read_event(name, context.payload())
     if isinstance(event, Commented):
         cancel = partial(runs.cancel, github)
-        if job := obey(github, event, context.this_run(event.created.timestamp()), cancel):
+        if job := obey(github, event, context.this_run(event.created.timestamp()), cancel, _refuse_bisect):
             _hand_on(job)  # first, so that whatever happens next, the report job settles the status
             announce(github, job.ticket, cancel, asked=True)
     elif event:  # its token may be read-only, so the report workflow speaks for this run
@@ -58,6 +57,12 @@ def report_workflow_run() -> None:
         _settle(github, ticket, partial(_outcome, github, event, ticket, measured.conclusion))
     else:
         announce(github, ticket, partial(runs.cancel, github))
+
+
+def _refuse_bisect(command: Benchmark, job: Job) -> Job:
+    if command.bisect:
+        raise InputError("bisect needs `perfbot serve`; on your own machine, `perfbot bisect GOOD BAD` does the same")
+    return job
 
 
 def _hand_on(job: Job) -> None:
@@ -90,12 +95,9 @@ def _without_samples(github: Client, asked: Job | Changed | Queued, run: Run) ->
 def _settle(github: Client, ticket: Ticket, find_outcome: Callable[[], Outcome]) -> None:
     try:
         outcome = find_outcome()
-    except (InputError, SuiteError, RunError) as error:
-        outcome = outcomes.failure(str(error))
     except Exception as error:
-        traceback.print_exc()
-        outcome = outcomes.failure(f"a fault in the bot: {type(error).__name__}")
-    context.summarise(with_footer(outcome.page, ticket))
+        outcome = outcomes.failure(outcomes.cause_of(error))
+    context.summarise(with_footer(github, outcome.page, ticket))
     try:
         publish(github, ticket, outcome)
     except CommentFailed:

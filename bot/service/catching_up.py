@@ -1,0 +1,30 @@
+"""GitHub never sends an event again by itself. What was missed is worked out from how the repository stands."""
+
+import time
+from datetime import UTC, datetime
+
+from bot.github.events import Commented
+from bot.service.context import Context
+from bot.service.deliveries import Delivery, Event, Touched
+from bot.service.starting import accept, subject_of
+from bot.service.store import NIGHT
+
+_OVERLAP_SECONDS = 600  # GitHub's clock is not ours, and its lists lag
+
+
+def catch_up(context: Context, repository: str) -> None:
+    store, github, now = context.store, context.app.client(repository), time.time()
+    listed, caught_up = store.marks(repository)
+    # Older commands may have been obeyed under Actions.
+    since = datetime.fromtimestamp(int(max(listed, caught_up - _OVERLAP_SECONDS)), UTC)
+    measured = {run.pull for run in store.active_runs() if run.repository == repository} - {NIGHT}
+    events: list[Event] = [Touched(pull) for pull in measured]
+    for change, base_branch in github.changed_since(since):
+        if store.last_subject(repository, change.pull) != subject_of(change.sha, base_branch):
+            events.append(change)
+    for event in (*events, *github.merge_queue(), *github.commented_since(since)):
+        if delivery := Delivery.of(repository, event, f"{type(event).__name__}-{now}"):
+            if isinstance(event, Commented):
+                delivery = delivery.model_copy(update={"received": event.created.timestamp()})
+            accept(context, delivery)
+    store.mark_caught_up(repository, now)

@@ -1,0 +1,48 @@
+"""What every piece of the service's work has at hand."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.github import running
+from bot.github.app import App
+from bot.github.retries import GitHubError, retrying
+from bot.service.queues import Priority, Queues, Work
+from bot.service.settings import Settings
+from bot.service.store import Machine, Store
+
+_FETCHES = 3
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    machine: Machine
+    app: App
+    store: Store
+    queues: Queues
+
+    def living_machines(self) -> list[Machine]:
+        return self.store.living_machines(self.settings.worker_timeout)
+
+    def add_part(self, work: Work, run: int, name: str, priority: Priority, *arguments: str) -> str:
+        part = part_prefix(run) + name
+        self.store.add_part(part, run)
+        self.queues.add_part(work, part, priority, *arguments)
+        return part
+
+    def fetch(self, repository: str, revisions: Sequence[str], clone: Path, *, shallow: bool = True) -> None:
+        def attempt() -> None:
+            token = retrying("give a token", lambda: self.app.token(repository, read_only=True))
+            running.fetch(revisions, f"{self.settings.server_url}/{repository}", token, clone, shallow=shallow)
+
+        for _ in range(_FETCHES - 1):
+            with contextlib.suppress(GitHubError):
+                return attempt()
+            self.app.client(repository).commit("HEAD")  # git gives up on an outage, and this waits for its end
+        return attempt()
+
+
+def part_prefix(run: int) -> str:
+    return f"run.{run}."

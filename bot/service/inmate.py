@@ -1,0 +1,92 @@
+"""The process in the jail: it runs the pipeline for one order, with each side in a sandbox of its own.
+
+It runs as `python -I -m bot.service.inmate FD`. The order and the messages are lines of JSON on the descriptor FD.
+"""
+
+import socket
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from bench_suite.errors import SuiteError
+from bot import pipeline
+from bot.errors import RunError
+from bot.github.outcomes import cause_of
+from bot.judge.schedule import Step, open_rows
+from bot.processes.environment import allowed_environment
+from bot.processes.group import ProcessGroup
+from bot.processes.sandbox import TRUSTED, Sandbox
+from bot.progress import TextProgress
+from bot.samples import Samples
+from bot.service.tasks import Message, Order, Task
+
+
+class _NeedsOwnCache(Exception):
+    """ONNX Runtime would load a pull request's model here, where it could write to what other runs read."""
+
+
+class _Reporter(TextProgress):
+    def __init__(self, send: Callable[[Message], None]) -> None:
+        super().__init__(lambda text: send(Message(progress=text)))
+        self._send, self._sent = send, list[object]()
+
+    def measuring(self, samples: Samples, step: Step) -> None:
+        """A row's launches are of one machine, so only a row that needs no more of them can be handed on."""
+        unsettled = {row.name for row in open_rows(samples)}
+        settled = [row for row in samples.rows if row.name not in unsettled]
+        if settled != self._sent:
+            self._send(Message(samples=samples.model_copy(update={"rows": settled})))
+            self._sent = [*settled]
+        super().measuring(samples, step)
+
+
+def _measure(order: Order, task: Task, send: Callable[[Message], None]) -> Samples:
+    def before_own_rows() -> None:
+        if order.cache_is_shared:
+            raise _NeedsOwnCache
+
+    request = replace(
+        task.request(order.clone),
+        sandboxes={role: Sandbox(owner, order.system) for role, owner in task.owners.items()},
+        earlier=order.earlier,
+        before_own_rows=before_own_rows,
+    )
+    return pipeline.measure(request, _Reporter(send))
+
+
+def _try_sandbox(order: Order) -> None:
+    if not Path("/proc/thread-self/children").exists():
+        raise RunError("the kernel does not list a process's children: it needs CONFIG_PROC_CHILDREN")
+    command = Sandbox(TRUSTED, order.system).confine(
+        [sys.executable, "-I", "-S", "-c", "pass"], Path("/"), readable=[], writable=[], network=False
+    )
+    with ProcessGroup(command, cwd=Path("/"), environment=allowed_environment([]), sandboxed=True) as group:
+        if group.exit_code(timeout=60) != 0:
+            raise RunError(group.fail("run").failure.log)
+
+
+def main() -> None:
+    connection = socket.socket(fileno=int(sys.argv[1]))
+    connection.set_inheritable(False)
+
+    def send(message: Message) -> None:
+        connection.sendall(message.model_dump_json().encode() + b"\n")
+
+    send(Message(progress="Starting"))
+    order = Order.model_validate_json(connection.makefile("rb").readline())
+    try:
+        if order.task:
+            send(Message(end="done", samples=_measure(order, order.task, send)))
+        else:
+            _try_sandbox(order)
+            send(Message(end="done"))
+    except _NeedsOwnCache:
+        send(Message(end="needs-own-cache"))
+    except Exception as error:
+        cause = cause_of(error).encode(errors="replace").decode()
+        send(Message(end="suite-error" if isinstance(error, SuiteError) else "error", error=cause))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+"""The durable queues; the only user of DBOS.
+
+Each piece of work is a workflow of one step, which takes strings and is safe to repeat. What it has achieved is in the
+store, so no release depends on the order of another's steps, and the application version never has to change.
+"""
+
+import contextlib
+import logging
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import IntEnum
+from typing import Literal
+
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos import error as dbos_error
+
+from bot.github.retries import outlasting_outages
+from bot.service.database import Database
+
+Work = Literal["start", "start-night", "show", "finish", "search", "measure"]
+
+_APPLICATION, _VERSION = "perfbot", "1"  # DBOS recovers only the work of its own version
+_TURNS, _SEARCHES, _MEASURING = "turns", "searches", "measuring"
+_QUEUE_OF: dict[Work, str] = {"search": _SEARCHES, "measure": _MEASURING}
+_OPEN = ["ENQUEUED", "PENDING"]
+_MOST_ATTEMPTS = 50  # for work that takes its machine down with it
+_log = logging.getLogger(__name__)
+
+
+class Priority(IntEnum):
+    COMMAND = 1
+    PUSH = 2
+    BISECT = 3
+    NIGHT = 4
+
+
+@dataclass(frozen=True)
+class OpenWork:
+    id: str
+    is_measuring: bool
+    has_begun: bool
+
+
+class Queues:
+    def __init__(self, database: Database, machine: str) -> None:
+        self._engine, self._machine = database.engine, machine
+        self._client = DBOSClient(
+            system_database_engine=self._engine,
+            serializer=DBOSPortableJSONSerializer(),  # the default is pickle
+            application_name=_APPLICATION,
+            lazy=True,
+        )
+
+    def launch(self, handlers: Mapping[Work, Callable[..., None]]) -> None:
+        """Takes up this machine's unfinished work, and new work of these kinds."""
+        for work, handler in handlers.items():
+            _register(work, handler)
+        DBOS(
+            config={
+                "name": _APPLICATION,
+                "application_version": _VERSION,
+                "executor_id": self._machine,
+                "system_database_url": self._engine.url.render_as_string(),
+                "system_database_engine": self._engine,
+                "serializer": DBOSPortableJSONSerializer(),
+                "use_listen_notify": False,
+                "log_level": "WARNING",
+            }
+        )
+        DBOS.listen_queues(sorted({_QUEUE_OF.get(work, _TURNS) for work in handlers}))
+        DBOS.launch()
+        DBOS.register_queue(_TURNS, partition_concurrency=1, worker_concurrency=4, polling_interval_sec=0.2)
+        DBOS.register_queue(_SEARCHES, polling_interval_sec=0.5)
+        DBOS.register_queue(_MEASURING, worker_concurrency=1, polling_interval_sec=0.5)
+
+    def take_turn(self, work: Work, repository: str, pull: int, key: str, *arguments: str, once: bool = True) -> None:
+        """One pull request's work is done in order. A key counts `once` for ever, or else while its work is open."""
+        options = self._options(work)
+        options["queue_partition_key"] = f"{repository}#{pull}"
+        if once:
+            options["workflow_id"] = key
+        else:
+            options["deduplication_id"] = key
+        with contextlib.suppress(dbos_error.DBOSQueueDeduplicatedError):
+            self._client.enqueue(options, *arguments)
+
+    def add_part(self, work: Work, part: str, priority: Priority, *arguments: str) -> None:
+        self._client.enqueue({**self._options(work), "workflow_id": part, "priority": int(priority)}, part, *arguments)
+
+    def open_parts(self, prefix: str | None = None) -> list[OpenWork]:
+        """In the order in which they are taken."""
+        found = self._client.list_workflows(
+            status=_OPEN,
+            queue_name=[_SEARCHES, _MEASURING],
+            workflow_id_prefix=prefix,
+            load_input=False,
+            load_output=False,
+        )
+        found.sort(key=lambda each: (each.priority, each.created_at))
+        return [OpenWork(each.workflow_id, each.queue_name == _MEASURING, each.status == "PENDING") for each in found]
+
+    def is_mine(self, part: str) -> bool:
+        """Not once it is cancelled, or given to another machine."""
+        found = self._client.list_workflows(workflow_ids=[part], load_input=False, load_output=False)
+        return any((each.status, each.executor_id) == ("PENDING", self._machine) for each in found)
+
+    def cancel(self, parts: list[str]) -> None:
+        self._client.cancel_workflows(parts)
+
+    def busy_machines(self) -> set[str]:
+        found = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
+        return {each.executor_id for each in found if each.executor_id}
+
+    def recover(self, machines: Collection[str]) -> None:
+        DBOS.recover_workflows(list(machines))
+
+    def forget(self, before: float) -> None:
+        moment = datetime.fromtimestamp(before, UTC).isoformat()
+        ended = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+        while old := self._client.list_workflows(
+            status=ended, end_time=moment, limit=500, load_input=False, load_output=False
+        ):
+            self._client.delete_workflows([each.workflow_id for each in old])
+
+    def _options(self, work: Work) -> EnqueueOptions:
+        return {"workflow_name": work, "queue_name": _QUEUE_OF.get(work, _TURNS), "app_version": _VERSION}
+
+
+def _register(work: Work, handler: Callable[..., None]) -> None:
+    @DBOS.step(name=f"{work}-step")
+    def step(*arguments: str) -> None:
+        try:
+            with outlasting_outages():
+                handler(*arguments)
+        except Exception:  # DBOS would store it, unscrubbed
+            _log.exception("Work of the kind %r failed", work)
+
+    @DBOS.workflow(name=work, max_recovery_attempts=_MOST_ATTEMPTS)
+    def workflow(*arguments: str) -> None:
+        step(*arguments)

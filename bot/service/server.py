@@ -1,0 +1,74 @@
+"""What the server does that a worker doesn't."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from ipaddress import ip_address
+
+import uvicorn
+from starlette.applications import Starlette
+
+from bot.github.retries import GitHubError
+from bot.service import finishing, searching, starting
+from bot.service.catching_up import catch_up
+from bot.service.context import Context
+from bot.service.pages import pages_app
+from bot.service.queues import Work
+from bot.service.repeating import repeat
+from bot.service.watching import Watcher
+from bot.service.webhook import webhook_app
+
+_ROUND_SECONDS = 0.5
+_STALLED_SECONDS = 30
+_CATCH_UP_SECONDS = 300
+_log = logging.getLogger(__name__)
+
+
+def serve(
+    context: Context, handlers: Mapping[Work, Callable[..., None]], webhooks: socket.socket, pages: socket.socket
+) -> None:
+    """Returns once everything runs, in threads."""
+    own: dict[Work, Callable[..., None]] = {
+        "start": starting.start,
+        "start-night": searching.start_night,
+        "search": searching.search,
+        "show": finishing.show,
+        "finish": finishing.finish,
+    }
+    context.queues.launch({**handlers, **{work: partial(handler, context) for work, handler in own.items()}})
+    watcher, last_round = Watcher(context), time.monotonic()
+
+    def make_round() -> None:
+        nonlocal last_round
+        watcher.make_round()
+        last_round = time.monotonic()
+
+    def is_healthy() -> bool:
+        return time.monotonic() < last_round + _STALLED_SECONDS
+
+    for repository in context.settings.repositories:
+        context.store.marks(repository)  # it is served from now on, even if GitHub is down
+        repeat(partial(_catch_up, context, repository), _CATCH_UP_SECONDS)
+        if not (context.settings.data / "sites" / repository).exists():  # as after a restore
+            searching.draw_dashboard(context, repository)
+    repeat(make_round, _ROUND_SECONDS)
+    repeat(watcher.forget_old_runs, 3600)
+    _answer(webhook_app(context.settings, partial(starting.accept, context), is_healthy), webhooks, "Webhooks")
+    _answer(pages_app(context, is_local=ip_address(pages.getsockname()[0]).is_loopback), pages, "Pages")
+
+
+def _catch_up(context: Context, repository: str) -> None:
+    try:
+        catch_up(context, repository)
+    except GitHubError as error:
+        hint = " Is the App installed there, with its permissions?" if error.status in (401, 403, 404) else ""
+        _log.warning("Can't catch up with %s: %s.%s", repository, error, hint)
+
+
+def _answer(app: Starlette, listener: socket.socket, what: str) -> None:
+    _log.info("%s: %s port %d", what, *listener.getsockname()[:2])
+    config = uvicorn.Config(app, log_config=None, log_level="error", access_log=False, server_header=False, ws="none")
+    threading.Thread(target=uvicorn.Server(config).run, args=([listener],), daemon=True).start()

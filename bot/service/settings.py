@@ -1,0 +1,133 @@
+"""The service's settings, from the environment."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import time
+from ipaddress import IPv4Network
+from pathlib import Path
+from typing import TypeVar
+
+from bot.errors import InputError
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    is_server: bool
+    measures: bool
+    secret: str = field(repr=False)
+    app_id: str
+    key_file: Path
+    repositories: list[str]
+    trusted: list[str]  # logins, in lower case
+    database_url: str = field(repr=False)  # empty for SQLite
+    api_url: str
+    server_url: str
+    nightly_at: time | None  # UTC
+    worker_timeout: float  # seconds
+    time_limit: float  # seconds, for one part of a run
+    cache_bytes: int
+    sandbox_paths: list[Path]
+    sandbox_variables: list[str]
+    sandbox_networks: list[IPv4Network]
+
+    def listed(self, repository: str) -> str | None:
+        """As the list spells it. GitHub ignores case."""
+        return next((name for name in self.repositories if name.lower() == repository.lower()), None)
+
+
+def read_settings(data: Path, *, is_server: bool, measures: bool) -> Settings:
+    secret = ""
+    if is_server:
+        secret = _required("PERFBOT_WEBHOOK_SECRET", "the App's webhook secret; `openssl rand -hex 32` makes one")
+    if not (is_server and measures):
+        _required("PERFBOT_DATABASE_URL", "the PostgreSQL database that the server and its workers share")
+    _required("PERFBOT_REPOSITORIES", "the repositories to serve, as in acme/compiler,acme/runtime")
+    server_url = _read("GITHUB_SERVER_URL", _web_address, "https://github.com")
+    api_url = "https://api.github.com" if server_url == "https://github.com" else f"{server_url}/api/v3"
+    return Settings(
+        data=data.resolve(),
+        is_server=is_server,
+        measures=measures,
+        secret=secret,
+        app_id=_required("PERFBOT_APP_ID", "the App ID on the App's settings page"),
+        key_file=Path(_required("PERFBOT_PRIVATE_KEY_FILE", "the .pem file from the App's settings page")).resolve(),
+        repositories=_list("PERFBOT_REPOSITORIES", _repository),
+        trusted=_list("PERFBOT_TRUSTED", lambda login: login.removeprefix("@").lower()),
+        database_url=_read("PERFBOT_DATABASE_URL", _postgres_url, ""),
+        api_url=_read("GITHUB_API_URL", _web_address, api_url),
+        server_url=server_url,
+        nightly_at=_read("PERFBOT_NIGHTLY_AT", _time_of_day, "03:00"),
+        worker_timeout=_read("PERFBOT_WORKER_TIMEOUT", _positive, "60"),
+        time_limit=_read("PERFBOT_TIME_LIMIT", _positive, "14400"),
+        cache_bytes=int(_read("PERFBOT_CACHE_GB", _positive, "50") * 2**30),
+        sandbox_paths=_list("PERFBOT_SANDBOX_PATHS", _existing_path),
+        sandbox_variables=_list("PERFBOT_SANDBOX_ENV", _harmless_variable),
+        sandbox_networks=_list("PERFBOT_SANDBOX_NETWORKS", IPv4Network),
+    )
+
+
+def _required(name: str, meaning: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        raise InputError(f"{name} is not set: set it to {meaning}")
+    return value
+
+
+def _read(name: str, parse: Callable[[str], Value], default: str) -> Value:
+    try:
+        return parse(os.environ.get(name, "").strip() or default)
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _list(name: str, parse: Callable[[str], Value]) -> list[Value]:
+    return _read(name, lambda text: [parse(word) for word in text.replace(",", " ").split()], "")
+
+
+def _repository(text: str) -> str:
+    if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", text, re.A):
+        raise ValueError(f"{text!r} is not of the form OWNER/NAME")
+    return text
+
+
+def _web_address(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s@]+", text):
+        raise ValueError("it must be an http or https address, without a password")
+    return text.rstrip("/")
+
+
+def _postgres_url(text: str) -> str:
+    scheme, _, rest = text.partition("://")
+    if text and scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
+        raise ValueError("it must be of the form postgresql://USER:PASSWORD@HOST/DATABASE; leave it unset for SQLite")
+    return text and f"postgresql+psycopg://{rest}"
+
+
+def _time_of_day(text: str) -> time | None:
+    if text.lower() == "off":
+        return None
+    if not (match := re.fullmatch(r"(\d\d?):(\d\d)", text)):
+        raise ValueError(f"{text!r} is neither a time in UTC, such as 03:00, nor off")
+    return time(int(match[1]), int(match[2]))
+
+
+def _positive(text: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?", text) or not float(text):
+        raise ValueError(f"{text!r} is not a number above zero")
+    return float(text)
+
+
+def _existing_path(text: str) -> Path:
+    if not (Path(text).is_absolute() and Path(text).exists()):
+        raise ValueError(f"{text} is not the full path of something that exists")
+    return Path(text)
+
+
+def _harmless_variable(name: str) -> str:
+    if name.startswith("PERFBOT_"):
+        raise ValueError(f"{name} is the service's own, and a pull request could read it")
+    return name

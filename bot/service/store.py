@@ -1,0 +1,140 @@
+"""Runs, their parts, and the machines that work on them."""
+
+import time
+from dataclasses import dataclass, fields
+from typing import Literal
+
+import sqlalchemy as sa
+
+from bot.github.jobs import Job
+from bot.service.database import Database, machines, parts, repositories, runs
+
+NIGHT = 0  # in place of a pull request's number
+_NOW = sa.extract("epoch", sa.func.now())
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    id: int
+    key: str
+    repository: str
+    pull: int
+    received: float
+    started: int  # never before that of the pull request's earlier runs
+    state: Literal["planning", "active", "done"]
+    stopped: bool
+    subject: str | None  # the head and base branch that it gives a status; empty once they have moved on
+    plan: str  # a Job or a Night
+    headline: str
+
+    @property
+    def job(self) -> Job:
+        return Job.model_validate_json(self.plan)
+
+
+@dataclass(frozen=True)
+class Part:
+    id: str  # of its work in the queue, too
+    run: int
+    machine: str
+    progress: str
+    done: bool
+    error: str
+    is_suite_error: bool
+    size: int  # of its result, which until it is done holds the rows that are settled
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    is_server: bool
+    measures: bool
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self._database, self._run = database, database.run
+
+    def begin_run(self, key: str, repository: str, pull: int, received: float) -> StoredRun:
+        started = max([int(received), *(run.started for run in self.runs_of(repository, pull))])
+        values = {"repository": repository, "pull": pull, "received": received, "started": started}
+        self._database.add(runs, "key", key=key, state="planning", **values)
+        return self._runs(runs.c.key == key)[0]
+
+    def update_run(self, run: int, **values: object) -> None:
+        self._run(runs.update().where(runs.c.id == run).values(**values))
+
+    def run(self, run: int) -> StoredRun:
+        return self._runs(runs.c.id == run)[0]
+
+    def runs_of(self, repository: str, pull: int) -> list[StoredRun]:
+        return self._runs(runs.c.repository == repository, runs.c.pull == pull)
+
+    def last_subject(self, repository: str, pull: int) -> str | None:
+        started = (run for run in self.runs_of(repository, pull)[::-1] if run.state != "planning")
+        return next((run.subject for run in started if run.subject is not None), None)
+
+    def active_runs(self) -> list[StoredRun]:
+        return self._runs(runs.c.state == "active")
+
+    def last_reported(self, count: int) -> list[StoredRun]:
+        query = runs.select().where(runs.c.headline != "").order_by(runs.c.id.desc()).limit(count)
+        return [StoredRun(*row) for row in self._run(query)]
+
+    def add_part(self, part: str, run: int) -> None:
+        self._database.add(parts, "id", id=part, run=run)
+
+    def claim_part(self, part: str, machine: str) -> None:
+        self._run(parts.update().where(parts.c.id == part, ~parts.c.done).values(machine=machine))
+
+    def update_part(self, part: str, machine: str, **values: object) -> None:
+        """A machine that was given up for dead, and has come back, changes nothing."""
+        size = {"size": len(str(values["result"]))} if "result" in values else {}
+        mine = parts.c.id == part, parts.c.machine == machine, ~parts.c.done
+        self._run(parts.update().where(*mine).values(**values, **size))
+
+    def part(self, part: str) -> Part:
+        return self._parts(parts.c.id == part)[0]
+
+    def parts_of(self, run: int) -> list[Part]:
+        return self._parts(parts.c.run == run)
+
+    def result(self, part: str) -> str:
+        return next((row.result for row in self._run(sa.select(parts.c.result).where(parts.c.id == part))), "")
+
+    def beat(self, machine: Machine) -> None:
+        self._database.add(machines, "name", name=machine.name)
+        self._run(machines.update().where(machines.c.name == machine.name).values(**vars(machine), seen=_NOW))
+
+    def living_machines(self, timeout: float) -> list[Machine]:
+        query = machines.select().where(machines.c.seen >= _NOW - timeout).order_by(machines.c.name)
+        return [Machine(row.name, row.is_server, row.measures) for row in self._run(query)]
+
+    def marks(self, repository: str) -> tuple[float, float]:
+        """When it was first served, and up to when its events are known."""
+        query = repositories.select().where(repositories.c.name == repository)
+        if not self._run(query):
+            self._database.add(repositories, "name", name=repository, listed=time.time(), caught_up=time.time())
+        [row] = self._run(query)
+        return row.listed, row.caught_up
+
+    def mark_caught_up(self, repository: str, moment: float) -> None:
+        self._run(repositories.update().where(repositories.c.name == repository).values(caught_up=moment))
+
+    def forget(self, before: float, most_bytes: int) -> None:
+        """Runs from before then, and the oldest results past a total size. Active runs keep theirs."""
+        self._run(runs.delete().where(runs.c.received < before, runs.c.state != "active"))
+        self._run(parts.delete().where(parts.c.run.not_in(sa.select(runs.c.id))))
+        ended = parts.c.run.in_(sa.select(runs.c.id).where(runs.c.state == "done"))
+        total = sa.func.sum(parts.c.size).over(order_by=parts.c.run.desc()).label("total")
+        newest_first = sa.select(parts.c.id, total).where(ended).subquery()
+        self._run(
+            parts.delete().where(parts.c.id.in_(sa.select(newest_first.c.id).where(newest_first.c.total > most_bytes)))
+        )
+
+    def _runs(self, *conditions: sa.ColumnElement[bool]) -> list[StoredRun]:
+        return [StoredRun(*row) for row in self._run(runs.select().where(*conditions).order_by(runs.c.id))]
+
+    def _parts(self, condition: sa.ColumnElement[bool]) -> list[Part]:
+        query = sa.select(*(parts.c[field.name] for field in fields(Part))).where(condition).order_by(parts.c.id)
+        return [Part(*row) for row in self._run(query)]

@@ -1,0 +1,67 @@
+"""A request to the pipeline as it travels to a worker, and what comes back from the worker's jail."""
+
+from pathlib import Path
+from typing import Literal
+
+from bot.plan import Goal, Options, Record, Role
+from bot.request import Peer, Request
+from bot.samples import Samples
+
+
+class _Asked(Record):
+    """The fields that are a Request's own."""
+
+    head: str
+    exam: str | None
+    suite: str | None
+    models: list[str]
+    resolution: float | None
+    shard: int
+    shards: int
+    base_options: Options
+    head_options: Options
+    own_rows: bool
+    head_alone: bool
+    goal: Goal
+    explain: bool
+    profile: bool
+
+
+class Task(Record):
+    version: Literal[1] = 1
+    repository: str
+    owners: dict[Role, str]  # whose code each side is
+    base: str | Peer
+    asked: _Asked
+
+    @classmethod
+    def of(cls, request: Request, repository: str, owners: dict[Role, str]) -> "Task":
+        assert isinstance(request.base, str | Peer)
+        asked = _Asked.model_validate(request, from_attributes=True)
+        return cls(repository=repository, owners=owners, base=request.base, asked=asked)
+
+    @property
+    def commits(self) -> list[str]:
+        return sorted({each for each in (self.base, self.asked.head, self.asked.exam) if isinstance(each, str)})
+
+    def request(self, clone: Path) -> Request:
+        return Request(repository=clone, base=self.base, **dict(self.asked))
+
+
+class Order(Record):
+    """What the jail's process is told."""
+
+    task: Task | None  # None only tries the sandbox out
+    clone: Path
+    system: list[Path]
+    earlier: Samples | None = None
+    cache_is_shared: bool = True
+
+
+class Message(Record):
+    """What it answers, any number of times."""
+
+    progress: str = ""
+    samples: Samples | None = None  # until the end, only the rows that are settled
+    end: Literal["done", "error", "suite-error", "needs-own-cache"] | None = None
+    error: str = ""

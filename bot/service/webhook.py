@@ -1,0 +1,71 @@
+"""The listener that faces the world: `POST /webhook` and `GET /healthz`."""
+
+import asyncio
+import contextlib
+import hmac
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from bot.errors import InputError
+from bot.service.deliveries import Delivery, read_delivery
+from bot.service.settings import Settings
+
+MAX_BYTES = 25 * 2**20  # GitHub sends nothing larger
+_USUAL_BYTES = 2**20
+_LARGE_AT_ONCE = 4  # a stranger's body has to be held until its signature can be checked
+_SECONDS = 9  # GitHub waits for 10
+
+
+def webhook_app(settings: Settings, store: Callable[[Delivery], None], is_healthy: Callable[[], bool]) -> Starlette:
+    large = asyncio.Semaphore(_LARGE_AT_ONCE)
+    writer = ThreadPoolExecutor(1)  # deliveries are stored in the order of their arrival, and never wait for a lock
+
+    async def read(request: Request) -> bytes:
+        body, is_large = bytearray(), False
+        async with contextlib.AsyncExitStack() as held:
+            async for chunk in request.stream():
+                body += chunk
+                _check_size(len(body))
+                if len(body) > _USUAL_BYTES and not is_large:
+                    await held.enter_async_context(large)
+                    is_large = True
+        return bytes(body)
+
+    async def webhook(request: Request) -> Response:
+        _check_size(int(request.headers.get("content-length", 0)))
+        if not (signature := request.headers.get("x-hub-signature-256")):
+            raise HTTPException(401, "no signature: give the App a webhook secret")
+        try:
+            body = await asyncio.wait_for(read(request), _SECONDS)
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, "the body did not arrive") from None
+        expected = "sha256=" + hmac.new(settings.secret.encode(), body, "sha256").hexdigest()
+        if not hmac.compare_digest(signature.encode(), expected.encode()):
+            raise HTTPException(401, "wrong signature: the App's webhook secret is not PERFBOT_WEBHOOK_SECRET")
+        try:
+            delivery = read_delivery(request.headers.get("x-github-event", ""), body, settings)
+        except InputError as error:
+            raise HTTPException(400, str(error)) from error
+        if not delivery:
+            return PlainTextResponse("nothing to do: not a listed repository, or not an event that asks for work")
+        try:
+            await asyncio.wait_for(asyncio.wrap_future(writer.submit(store, delivery)), _SECONDS)
+        except TimeoutError:
+            raise HTTPException(503, "the database does not answer") from None
+        return PlainTextResponse("stored", 202)
+
+    async def health(_: Request) -> Response:
+        return PlainTextResponse("ok") if is_healthy() else PlainTextResponse("the queue is stalled: see the log", 503)
+
+    return Starlette(routes=[Route("/webhook", webhook, methods=["POST"]), Route("/healthz", health)])
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise HTTPException(413, f"the limit is {MAX_BYTES // 2**20} MB")
