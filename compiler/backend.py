@@ -11,7 +11,6 @@ from compiler.errors import UnsupportedError
 from compiler.frontend.model_file import ModelSource
 from compiler.ir.graph import Array
 from compiler.model import CompiledModel, compile
-from compiler.passes import OPTIONAL
 from compiler.runtime.executable import KernelProfile
 
 Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array
@@ -52,4 +51,6 @@ def run_model(model: ModelSource, inputs: Inputs, device: str = "CPU", **options
 
 def passes() -> list[str]:
     """The names that `disable` takes."""
+    from compiler.passes import OPTIONAL
+
     return list(OPTIONAL)

@@ -2,32 +2,31 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import ArrayLike
 
 from compiler.errors import InputError
-from compiler.frontend.model_file import ModelSource, read_model
+from compiler.frontend.model_file import Model, ModelSource, read_model
 from compiler.frontend.registry import ValueNeededError
-from compiler.frontend.signature import Declared, check_names, check_shapes, declared_inputs
-from compiler.ir.graph import Array, Shape, TensorType
+from compiler.frontend.signature import Declared, check_inputs, check_names, check_shapes, declared_inputs
+from compiler.ir.graph import Array, TensorType
 from compiler.options import Options, parse_options
-from compiler.pipeline import compile_artifact
-from compiler.runtime.artifact import Artifact
+from compiler.pipeline import Job
+from compiler.runtime.artifact import Artifact, Manifest
 from compiler.runtime.executable import Executable, KernelProfile
 
 _KEPT_SPECIALISATIONS = 8  # each holds its own packed weights; older ones come back from the disk cache
 
 
 class CompiledModel:
-    def __init__(
-        self, inputs: list[Declared], output_names: list[str], source: tuple[onnx.ModelProto, Options] | None
-    ) -> None:
+    def __init__(self, inputs: list[Declared], output_names: list[str], source: tuple[Model, Options] | None) -> None:
         self.inputs = inputs
         self.input_names = [entry.name for entry in inputs]
+        self._name_set = set(self.input_names)
         self.output_names = output_names
         self._source = source
         self._executables: list[Executable] = []  # the most recently used is first
@@ -43,7 +42,7 @@ class CompiledModel:
     ) -> list[KernelProfile]:
         """Each kernel's median time. Without inputs it runs on zeros."""
         if inputs is None:
-            manifest = self._current().artifact.manifest
+            manifest = self.manifest
             fixed = {name: bytes.fromhex(data) for name, data in manifest.fixed_inputs.items()}
             inputs = [
                 np.ndarray(port.shape, port.dtype, fixed[port.name])
@@ -54,8 +53,13 @@ class CompiledModel:
         arrays = self._in_order(inputs)
         return self._executable_for(arrays).profile(arrays, repeats)
 
+    @property
+    def manifest(self) -> Manifest:
+        """Of the code for the shapes that were used last."""
+        return self._current().artifact.manifest
+
     def pass_counts(self) -> dict[str, int]:
-        return dict(self._current().artifact.manifest.pass_counts)
+        return dict(self.manifest.pass_counts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the code for the shapes that were used last."""
@@ -67,14 +71,15 @@ class CompiledModel:
         return self._executables[0]
 
     def _in_order(self, inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike]) -> list[Array]:
-        if isinstance(inputs, Mapping):
-            check_names(inputs, self.input_names)
+        if not isinstance(inputs, list) and isinstance(inputs, Mapping):  # the first test is only quicker
+            if inputs.keys() != self._name_set:
+                check_names(inputs, self.input_names)
             inputs = [inputs[name] for name in self.input_names]
         if len(inputs) != len(self.inputs):
             raise InputError(
                 f"the model takes {len(self.inputs)} inputs ({', '.join(self.input_names)}), not {len(inputs)}"
             )
-        return [np.asarray(array) for array in inputs]
+        return list(map(np.asarray, inputs))
 
     def _executable_for(self, arrays: list[Array]) -> Executable:
         executables = self._executables  # replaced whole, never changed, so other threads may walk it
@@ -83,37 +88,26 @@ class CompiledModel:
                 if executable is not executables[0]:
                     self._remember(executable)
                 return executable
-        for entry, array in zip(self.inputs, arrays, strict=True):
-            if array.dtype != entry.dtype:
-                raise InputError(f"input {entry.name!r} is {array.dtype}, but the model takes {entry.dtype}")
         named = dict(zip(self.input_names, arrays, strict=True))
-        shapes = {name: array.shape for name, array in named.items()}
-        while (
-            specialised := self._specialise(shapes, {name: named[name] for name in sorted(self._fixed_names)})
-        ) is None:
-            pass
-        return specialised
+        check_inputs(self.inputs, named)
+        if self._source is None:
+            raise InputError(
+                f"this model was compiled for other values of {', '.join(map(repr, sorted(self._fixed_names)))}"
+            )
+        job = replace(
+            Job.for_inputs(*self._source, named), known={name: named[name] for name in sorted(self._fixed_names)}
+        )
+        return job.attempt(named, self._specialise)[1]
 
     def _remember(self, executable: Executable) -> None:
         others = [other for other in self._executables if other is not executable]
         self._executables = [executable, *others][:_KEPT_SPECIALISATIONS]
 
-    def _specialise(self, shapes: Mapping[str, Shape], known: Mapping[str, Array]) -> Executable | None:
-        """None if more inputs turn out to decide a shape: their values are needed too."""
-        check_shapes(self.inputs, shapes)
-        if self._source is None:
-            raise InputError(
-                f"this model was compiled for other values of {', '.join(map(repr, sorted(self._fixed_names)))}"
-            )
-        model, options = self._source
-        types = {entry.name: TensorType(shapes[entry.name], entry.dtype) for entry in self.inputs}
-        try:
-            executable = Executable(compile_artifact(model, types, known, options))
-        except ValueNeededError as needed:
-            self._fixed_names.update(needed.small_inputs())
-            return None
+    def _specialise(self, job: Job) -> Executable:
+        executable = Executable(job.artifact())
+        self._fixed_names.update(job.known)
         self._remember(executable)
-        if not known and all(entry.static_shape is not None for entry in self.inputs):
+        if not job.known and all(entry.static_shape is not None for entry in self.inputs):
             self._source = None  # no other specialisation can be asked for, so the weights need not be held twice
         return executable
 
@@ -121,21 +115,25 @@ class CompiledModel:
 def compile(model: ModelSource, **given: Any) -> CompiledModel:
     """Compiles now if all shapes are known, and otherwise on the first call with each set of shapes.
 
-    The options are `shapes`, `threads`, `target`, `precision`, `opt_level` and `disable`.
+    The options are `shapes`, `threads`, `target`, `precision`, `opt_level`, `disable` and `records`.
     """
     options = parse_options(given)
-    proto = read_model(model)
-    inputs = declared_inputs(proto.graph)
-    compiled = CompiledModel(inputs, [output.name for output in proto.graph.output], (proto, options))
+    source = read_model(model)
+    graph = source.proto.graph
+    inputs = declared_inputs(graph)
+    compiled = CompiledModel(inputs, [output.name for output in graph.output], (source, options))
     check_names(options.shapes, compiled.input_names, partial=True)
     check_shapes(inputs, options.shapes)
-    shapes = {
-        entry.name: shape
+    types = {
+        entry.name: TensorType(shape, entry.dtype)
         for entry in inputs
         if (shape := options.shapes.get(entry.name, entry.static_shape)) is not None
     }
-    if len(shapes) == len(inputs):
-        compiled._specialise(shapes, {})
+    if len(types) == len(inputs):
+        try:
+            compiled._specialise(Job(source, options, types))
+        except ValueNeededError as needed:  # the first call brings them
+            compiled._fixed_names.update(needed.small_inputs())
     return compiled
 
 

@@ -1,11 +1,11 @@
 """The options of `compile` and `backend.prepare`."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, field_validator
 
-from compiler import passes
 from compiler.errors import InputError
 
 MOST_THREADS = 256
@@ -20,21 +20,31 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     precision: Literal["fp32"] = "fp32"
     opt_level: Annotated[int, Field(ge=0, le=3)] = 3
     disable: frozenset[str] = frozenset()
+    records: Path | None = None
 
     @field_validator("disable", mode="before")
     @classmethod
     def _split_text(cls, names: Any) -> Any:
         return names.replace(",", " ").split() if isinstance(names, str) else names
 
+    @field_validator("records")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.absolute()  # a later shape may be compiled from another working directory
+
     @field_validator("disable")
     @classmethod
     def _known_passes(cls, names: frozenset[str]) -> frozenset[str]:
+        from compiler import passes
+
         if unknown := sorted(names.difference(passes.OPTIONAL)):
             raise ValueError(f"{unknown[0]!r} is not one of {', '.join(passes.OPTIONAL)}")
         return names
 
     @property
     def enabled_passes(self) -> list[str]:
+        from compiler import passes
+
         return [name for name, level in passes.LEVELS.items() if level <= self.opt_level and name not in self.disable]
 
 

@@ -1,40 +1,124 @@
-"""The stages in order: frontend, passes, planning, code generation."""
+"""The stages in order: frontend, passes, planning, code generation.
 
-from collections.abc import Mapping
+Each stage is imported where it runs, so that a model from the cache loads none of them.
+"""
 
-import onnx
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
-from compiler.codegen.package import package
-from compiler.codegen.plan import make_plan
-from compiler.frontend.importer import import_model
-from compiler.frontend.model_file import model_digest
-from compiler.ir.graph import Array, TensorType
+from compiler.frontend.model_file import Model
+from compiler.frontend.registry import ValueNeededError
+from compiler.frontend.signature import check_inputs, declared_inputs
+from compiler.ir.graph import Array, Graph, TensorType
+from compiler.kernels.knobs import Settings, Task, Tuning
 from compiler.options import Options
-from compiler.passes import run_passes
 from compiler.runtime.artifact import Artifact
 from compiler.runtime.cache import cached
-from compiler.target import find_target
+from compiler.target import Target, find_target
+from compiler.tuning.records import Machine, Records, read_records
+
+if TYPE_CHECKING:
+    from compiler.codegen.plan import Plan
+    from compiler.passes.log import PassLog
+
+_Result = TypeVar("_Result")
 
 
-def compile_artifact(
-    model: onnx.ModelProto, types: Mapping[str, TensorType], known: Mapping[str, Array], options: Options
-) -> Artifact:
-    """For these input types, with the `known` inputs' values compiled in."""
-    target, threads, enabled = find_target(options.target), options.threads, options.enabled_passes
-    fixed = {name: array.tobytes().hex() for name, array in known.items()}
+@dataclass(frozen=True)
+class Job:
+    """A model for one set of input types, with the `known` inputs' values compiled in."""
 
-    def build() -> Artifact:
-        graph, counts = import_model(model, types, known), {}
-        for name, log, result in run_passes(graph, enabled):
-            graph, counts[name] = result, log.fired
-        return package(
-            make_plan(graph, target, threads, enabled),
-            target,
-            threads,
-            input_names=list(types),
-            output_names=[output.name for output in model.graph.output],
-            fixed_inputs=fixed,
-            pass_counts=counts,
-        )
+    model: Model
+    options: Options
+    types: Mapping[str, TensorType]
+    known: Mapping[str, Array] = field(default_factory=dict)
 
-    return cached(repr((model_digest(model), types, fixed, target, threads, options.precision, enabled)), build)
+    @staticmethod
+    def for_inputs(model: Model, options: Options, inputs: Mapping[str, Array]) -> "Job":
+        declared = declared_inputs(model.proto.graph)
+        check_inputs(declared, inputs)
+        return Job(model, options, {one.name: TensorType(inputs[one.name].shape, one.dtype) for one in declared})
+
+    def attempt(self, inputs: Mapping[str, Array], action: Callable[["Job"], _Result]) -> tuple["Job", _Result]:
+        """Repeats `action` with more of `inputs` compiled in, until it has all those that decide a shape."""
+        try:
+            return self, action(self)
+        except ValueNeededError as needed:
+            names = sorted({*self.known, *needed.small_inputs()})
+        return replace(self, known={name: inputs[name] for name in names}).attempt(inputs, action)
+
+    @cached_property
+    def target(self) -> Target:
+        return find_target(self.options.target)
+
+    @cached_property
+    def records(self) -> Records:
+        machine = Machine.running(self.target, self.options.threads, self.options.precision)
+        return read_records(self.options.records, machine)
+
+    @cached_property
+    def key(self) -> str:
+        """All that decides the code, apart from the tuning records."""
+        options = self.options
+        settings = options.threads, options.precision, options.opt_level, sorted(options.disable)
+        return repr((self.model.digest(), self.types, self._fixed_inputs, self.target, settings))
+
+    @property
+    def _fixed_inputs(self) -> dict[str, str]:
+        return {name: array.tobytes().hex() for name, array in self.known.items()}
+
+    def imported(self) -> Graph:
+        from compiler.frontend.importer import import_model
+
+        return import_model(self.model.proto, self.types, self.known, self.model.weights)
+
+    def optimised(self, graph: Graph, after_pass: Callable[[str, "PassLog", Graph], object] = lambda *_: None) -> Graph:
+        from compiler.passes import run_passes
+
+        for name, log, result in run_passes(graph, self.options.enabled_passes):
+            self.model.release_pages()
+            after_pass(name, log, result)
+            graph = result
+        return graph
+
+    def plan(self, graph: Graph, tuning: Tuning) -> "Plan":
+        from compiler.codegen.plan import make_plan
+
+        def settings(task: Task) -> Settings:
+            self.model.release_pages()  # the previous task's weights are packed by now
+            return tuning(task)
+
+        return make_plan(graph, self.target, self.options.threads, self.options.enabled_passes, settings)
+
+    def artifact(self, records: Records | None = None) -> Artifact:
+        """From the cache, if it is there. `records` stand in for the stored ones."""
+        records = records or self.records
+        return cached(self.key + records.key, lambda: self._build(records.settings))
+
+    def _build(self, tuning: Tuning) -> Artifact:
+        with _collector_paused():
+            from compiler.codegen.package import Labels, package
+
+            counts: dict[str, int] = {}
+            graph = self.optimised(self.imported(), lambda name, log, _: counts.update({name: log.fired}))
+            outputs = [output.name for output in self.model.proto.graph.output]
+            labels = Labels(list(self.types), outputs, self._fixed_inputs, counts)
+            return package(
+                self.plan(graph, tuning), self.target, self.options.threads, labels, self.model.release_pages
+            )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes millions of objects that live to its end, and the garbage collector would keep walking them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -58,3 +58,9 @@ def kernel_module(symbols: dict[Kernel, str], target: Target) -> tuple[Any, int]
         code.finish()
         scratch_bytes = max(scratch_bytes, sum(code.scratch_sizes))
     return module, scratch_bytes
+
+
+def compile_kernels(symbols: dict[Kernel, str], target: Target) -> tuple[bytes, int]:
+    """Object code, and the scratch bytes that a thread needs."""
+    module, scratch_bytes = kernel_module(symbols, target)
+    return object_code(module, target), scratch_bytes

@@ -11,15 +11,12 @@ from compiler.frontend.signature import Declared, check_names
 from compiler.ir.graph import Array, Shape
 
 
-def parse_shapes(texts: Sequence[str]) -> dict[str, Shape]:
-    shapes = {}
-    for text in texts:
-        name, _, extents = text.rpartition("=")
-        parts = extents.lower().replace("x", " ").replace(",", " ").split()
-        if not name or not all(part.isdecimal() for part in parts):
-            raise InputError(f"--shape {text}: expected NAME=1,3,224,224")
-        shapes[name] = tuple(map(int, parts))
-    return shapes
+def parse_extents(text: str, option: str, example: str) -> tuple[str, Shape]:
+    name, _, extents = text.rpartition("=")
+    parts = extents.lower().replace("x", " ").replace("×", " ").replace(",", " ").split()
+    if not name or not all(part.isdecimal() for part in parts):
+        raise InputError(f"{option} {text}: expected {example}")
+    return name, tuple(map(int, parts))
 
 
 def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Array]:

@@ -2,22 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from itertools import chain
-
-import onnx
 
 from compiler.codegen.machine_code import kernel_module, optimise, target_machine
-from compiler.codegen.plan import Plan, make_plan
+from compiler.codegen.plan import Plan
 from compiler.errors import InputError
-from compiler.frontend.importer import import_model
-from compiler.frontend.registry import ValueNeededError
-from compiler.frontend.signature import check_names, check_shapes, declared_inputs
-from compiler.ir.graph import Array, Graph, TensorType
+from compiler.ir.graph import Array, Graph
 from compiler.ir.text import graph_lines, op_text
-from compiler.options import Options
-from compiler.passes import PASSES, run_passes
+from compiler.kernels.knobs import Decision, Split, Task
+from compiler.passes import PASSES
 from compiler.passes.log import PassLog
-from compiler.target import Target, find_target
+from compiler.pipeline import Job
+from compiler.target import Target
+from compiler.tuning.records import Records
+from compiler.tuning.splits import resolved
 
 _SHOWN_EXAMPLES = 3
 
@@ -32,7 +29,23 @@ def _pass_lines(name: str, log: PassLog, graph: Graph, show_graph: bool) -> Iter
         yield from (f"    {line}" for line in graph_lines(graph))
 
 
-def _plan_lines(plan: Plan) -> Iterator[str]:
+def task_text(task: Task) -> str:
+    return f"{task.family} {list(task.shape)} of {task.form}"
+
+
+def _decision_line(decision: Decision, records: Records) -> str:
+    task, source = decision.task, records.source(decision.task)
+    origin = "the cost model"
+    if source:
+        origin = "its record" if source == task else f"the record of the nearest shape, {list(source.shape)}"
+    knobs = (
+        f"{name}={'×'.join(map(str, resolved(knob.extent, knob.value))) if isinstance(knob, Split) else knob.value}"
+        for name, knob in decision.knobs.declared.items()
+    )
+    return f"    {task_text(task)}, from {origin}: {' '.join(knobs)}"
+
+
+def _plan_lines(plan: Plan, records: Records) -> Iterator[str]:
     yield from (f"{name}: fired {count} times" for name, count in plan.pass_counts.items())
     constants, arena = plan.constant_bytes / 1e6, (plan.memory_bytes - plan.constant_bytes) / 1e6
     yield f"\n{len(plan.launches)} steps, {constants:.1f} MB of constants, {arena:.1f} MB of arena"
@@ -41,6 +54,8 @@ def _plan_lines(plan: Plan) -> Iterator[str]:
         yield f"{plan.symbols[launch.kernel]}: {node.type} = {op_text(node.op)} for {covered}"
         if schedule := getattr(launch.kernel, "schedule", None):
             yield f"    {schedule}"
+        if launch.decision:
+            yield _decision_line(launch.decision, records)
 
 
 def _kernel_text(plan: Plan, target: Target, name: str, assembly: bool) -> str:
@@ -58,34 +73,20 @@ def _kernel_text(plan: Plan, target: Target, name: str, assembly: bool) -> str:
 
 
 def explanation(
-    model: onnx.ModelProto,
-    inputs: Mapping[str, Array],
-    options: Options,
-    after: Collection[str],
-    kernel: str | None,
-    assembly: bool,
-) -> Iterator[str]:
+    job: Job, inputs: Mapping[str, Array], after: Collection[str], kernel: str | None, assembly: bool
+) -> list[str]:
     """`after` names the passes whose resulting graph is shown."""
-    stages = ["import", *(entry.name for entry in PASSES if entry.name in options.enabled_passes)]
+    stages = ["import", *(entry.name for entry in PASSES if entry.name in job.options.enabled_passes)]
     if unknown := sorted(set(after) - {*stages, "all"}):
         raise InputError(f"no pass {unknown[0]!r} runs; choose from all, {', '.join(stages)}")
-    graph, target = _import(model, inputs), find_target(options.target)
-    for name, log, result in chain([("import", PassLog(), graph)], run_passes(graph, options.enabled_passes)):
-        graph = result
-        if kernel is None:
-            yield from _pass_lines(name, log, graph, show_graph=name in after or "all" in after)
-    plan = make_plan(graph, target, options.threads, options.enabled_passes)
-    yield from _plan_lines(plan) if kernel is None else [_kernel_text(plan, target, kernel, assembly)]
+    lines: list[str] = []
 
+    def describe(name: str, log: PassLog, graph: Graph) -> None:
+        lines.extend(_pass_lines(name, log, graph, show_graph=name in after or "all" in after))
 
-def _import(model: onnx.ModelProto, inputs: Mapping[str, Array]) -> Graph:
-    declared = declared_inputs(model.graph)
-    check_names(inputs, [entry.name for entry in declared])
-    check_shapes(declared, {name: array.shape for name, array in inputs.items()})
-    types = {entry.name: TensorType(inputs[entry.name].shape, entry.dtype) for entry in declared}
-    known: dict[str, Array] = {}
-    while True:
-        try:
-            return import_model(model, types, known)
-        except ValueNeededError as needed:
-            known |= {name: inputs[name] for name in needed.small_inputs()}
+    job, graph = job.attempt(inputs, Job.imported)
+    describe("import", PassLog(), graph)
+    plan = job.plan(job.optimised(graph, describe), job.records.settings)
+    if kernel is None:
+        return [*lines, *_plan_lines(plan, job.records)]
+    return [_kernel_text(plan, job.target, kernel, assembly)]

@@ -1,49 +1,34 @@
 """Checks the compiler against ONNX Runtime, and finds the first node at which they part."""
 
-import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnx
 import onnxruntime
 
+from compiler.accuracy import relative_error
 from compiler.errors import ModelError
-from compiler.frontend.model_file import read_model
 from compiler.frontend.order import live_nodes
 from compiler.ir.graph import Array
-from compiler.model import compile
-
-
-def relative_error(actual: Array, expected: Array) -> float:
-    """The largest difference within a sample, over that sample's largest finite value."""
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return math.inf
-    if expected.size == 0:
-        return 0.0
-    samples = len(expected) if expected.ndim > 1 else 1
-    got, wanted = (array.astype(np.float64).reshape(samples, -1) for array in (actual, expected))
-    with np.errstate(all="ignore"):
-        differences = np.where((got == wanted) | (np.isnan(got) & np.isnan(wanted)), 0, np.abs(got - wanted))
-    peaks = np.abs(np.nan_to_num(wanted, posinf=0, neginf=0)).max(axis=1)
-    # A sample near zero, such as a lone logit, is judged on the scale of the others.
-    scales = np.maximum(peaks, peaks.mean() / 100) if peaks.any() else 1
-    return float(np.nan_to_num((differences.max(axis=1) / scales).max(), nan=math.inf, posinf=math.inf))
+from compiler.pipeline import Job
+from compiler.runtime.executable import Executable
 
 
 class Verifier:
-    def __init__(self, path: Path, inputs: Mapping[str, Array], options: Mapping[str, Any]) -> None:
-        self._model, self._inputs, self._options = read_model(path), inputs, options
-        self._path = path
+    def __init__(self, path: Path, job: Job, inputs: Mapping[str, Array]) -> None:
+        self._path, self._job, self._inputs = path, job, inputs
 
     def errors(self, names: Sequence[str] = ()) -> dict[str, float]:
         """Of these tensors, or else of the model's outputs."""
+        proto = self._job.model.proto
         if names:
-            _set_outputs(self._model, names)
-        compiled = compile(self._model, **self._options)
-        actual = compiled.run(self._inputs)
-        pairs = zip(compiled.output_names, actual, self._reference(compiled.output_names), strict=True)
+            _set_outputs(proto, names)
+        names = [output.name for output in proto.graph.output]
+        # A copy, because a job remembers its key.
+        job, artifact = replace(self._job).attempt(self._inputs, Job.artifact)
+        actual = Executable(artifact).run([self._inputs[name] for name in job.types])
+        pairs = zip(names, actual, self._reference(names), strict=True)
         return {name: relative_error(got, wanted) for name, got, wanted in pairs}
 
     def first_difference(self, output: str, tolerance: float) -> tuple[onnx.NodeProto, float] | None:
@@ -63,7 +48,7 @@ class Verifier:
         return suspects[0], error
 
     def _nodes_behind(self, tensor: str) -> list[onnx.NodeProto]:
-        return live_nodes(self._model.graph.node, [tensor])
+        return live_nodes(self._job.model.proto.graph.node, [tensor])
 
     def _reference(self, names: Sequence[str]) -> list[Array]:
         settings = onnxruntime.SessionOptions()

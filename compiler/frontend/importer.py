@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import onnx
@@ -24,17 +25,24 @@ _MOST_NODES = 500_000  # once functions are inlined
 Operands = Sequence[Node | None]
 
 
-def import_model(model: onnx.ModelProto, types: Mapping[str, TensorType], known: Mapping[str, Array]) -> Graph:
-    """`types` has every input, in order. Those in `known` are compiled in as constants."""
+def import_model(
+    model: onnx.ModelProto,
+    types: Mapping[str, TensorType],
+    known: Mapping[str, Array],
+    weights: Mapping[int, memoryview] = {},
+) -> Graph:
+    """`types` has every input, in order. Those in `known` are compiled in as constants. For `weights`, see `Model`."""
     inputs = {name: build.apply(Input(name, tensor)) for name, tensor in types.items()}
     values: dict[str, Any] = inputs | {name: build.constant(array) for name, array in known.items()}
-    outputs = _Importer(model).import_graph(model.graph, _Scope(ChainMap(values), opset_of(model.opset_import)))
+    outputs = _Importer(model).import_graph(
+        model.graph, _Scope(ChainMap(values), opset_of(model.opset_import)), weights
+    )
     return Graph(tuple(inputs.values()), tuple(outputs))
 
 
 @dataclass(frozen=True)
 class _Scope:
-    values: ChainMap[str, Node | onnx.TensorProto | None]  # None for an optional input that a call leaves out
+    values: ChainMap[str, Node | partial[Array] | None]  # None for an optional input that a call leaves out
     opset: int
     attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)  # of the call that we are inside
     prefix: str = ""
@@ -47,8 +55,8 @@ class _Scope:
         if name not in self.values:
             raise ModelError(f"nothing in the model produces {name!r}")
         value = self.values[name]
-        if isinstance(value, onnx.TensorProto):  # converted on first use, so that unused weights cost nothing
-            value = self.values[name] = build.constant(tensor_array(value))
+        if isinstance(value, partial):  # converted on first use, so that unused weights cost nothing
+            value = self.values[name] = build.constant(value())
         return value
 
 
@@ -60,10 +68,12 @@ class _Importer:
         self._named: set[Node] = set()
         self._converted = 0
 
-    def import_graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Node]:
+    def import_graph(self, graph: onnx.GraphProto, scope: _Scope, weights: Mapping[int, memoryview]) -> list[Node]:
         if graph.sparse_initializer:
             raise UnsupportedError("sparse tensors are not supported")
-        scope.values.update({tensor.name: tensor for tensor in graph.initializer})
+        scope.values.update(
+            {tensor.name: partial(tensor_array, tensor, weights.get(at)) for at, tensor in enumerate(graph.initializer)}
+        )
         return self._import_nodes(graph.node, [output.name for output in graph.output], scope)
 
     def _import_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Node]:
@@ -110,7 +120,7 @@ class _Importer:
             raise UnsupportedError(f"opset {scope.opset} is outside {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}")
         if node.op_type == "If" and operands and (condition := operands[0]):
             branch = onnx.helper.get_node_attr_value(node, "then_branch" if scalar_of(condition) else "else_branch")
-            return self.import_graph(branch, inner)
+            return self.import_graph(branch, inner, weights={})
         if node.op_type in CONVERTERS:
             return _convert(node, operands, scope.opset)
         function, defaults = standard_function(node, operands, scope.opset)

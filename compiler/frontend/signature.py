@@ -7,7 +7,7 @@ import onnx
 
 from compiler.errors import InputError, UnsupportedError
 from compiler.frontend.tensors import element_dtype
-from compiler.ir.graph import DType, Shape
+from compiler.ir.graph import Array, DType, Shape
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,14 @@ def check_names(given: Collection[str], expected: Collection[str], *, partial: b
     missing = [f"missing input {name!r}" for name in expected if name not in given and not partial]
     if unknown or missing:
         raise InputError(f"{', '.join(unknown + missing)}; the model takes {', '.join(map(repr, expected)) or 'none'}")
+
+
+def check_inputs(declared: list[Declared], inputs: Mapping[str, Array]) -> None:
+    check_names(inputs, [entry.name for entry in declared])
+    for entry in declared:
+        if (dtype := inputs[entry.name].dtype) != entry.dtype:
+            raise InputError(f"input {entry.name!r} is {dtype}, but the model takes {entry.dtype}")
+    check_shapes(declared, {name: array.shape for name, array in inputs.items()})
 
 
 def check_shapes(declared: list[Declared], shapes: Mapping[str, Shape]) -> None:

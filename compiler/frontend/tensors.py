@@ -20,11 +20,14 @@ def element_dtype(element_type: int) -> DType:
     return _SUPPORTED[element_type]
 
 
-def tensor_array(tensor: onnx.TensorProto) -> Array:
-    element_dtype(tensor.data_type)
+def tensor_array(tensor: onnx.TensorProto, data: memoryview | None = None) -> Array:
+    """`data` stands for the tensor's `raw_data`, and is not copied."""
+    dtype = element_dtype(tensor.data_type)
     if onnx.external_data_helper.uses_external_data(tensor):
         raise ModelError(f"the data of tensor {tensor.name!r} is in another file; pass the model's path instead")
     try:
-        return onnx.numpy_helper.to_array(tensor)
+        if min(tensor.dims, default=0) < 0:
+            raise ValueError(f"its shape is {list(tensor.dims)}")
+        return onnx.numpy_helper.to_array(tensor) if data is None else np.frombuffer(data, dtype).reshape(tensor.dims)
     except ValueError as error:
         raise ModelError(f"tensor {tensor.name!r} is damaged: {error}") from error

@@ -2,15 +2,16 @@
 
 import os
 import struct
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import xxhash
 from pydantic import BaseModel
 
 from compiler.errors import ModelError, UnsupportedError
 from compiler.ir.graph import Array
+from compiler.runtime.files import replace_file
 from compiler.runtime.memory import allocate
 
 FORMAT_VERSION = 1
@@ -23,6 +24,10 @@ class Port(BaseModel, frozen=True):
     dtype: str
     shape: tuple[int, ...]
     offset: int
+    uses: tuple[int, ...] | None = None  # if it may lie outside the memory: its places among all steps' operands
+
+    def view(self, memory: Array) -> Array:
+        return np.ndarray(self.shape, self.dtype, memory, self.offset)
 
 
 class Step(BaseModel, frozen=True):
@@ -36,6 +41,8 @@ class Step(BaseModel, frozen=True):
     result: str
     flops: int
     bytes: int
+    weight_bytes: int = 0  # the constants among `bytes`
+    operand_dtype: str = "float32"  # of the first
 
 
 class Manifest(BaseModel, frozen=True):
@@ -62,20 +69,8 @@ class Artifact:
         manifest = self.manifest.model_dump_json().encode()
         constants = self.memory[: self.manifest.constant_bytes].data
         checksums = xxhash.xxh3_64_digest(manifest + self.code), xxhash.xxh3_64_digest(constants)
-        unfinished = path.with_name(f"{path.name}.{uuid.uuid4().hex}.part")
-        try:
-            with unfinished.open("wb") as file:
-                file.writelines(
-                    [
-                        _HEADER.pack(_MAGIC, FORMAT_VERSION, len(manifest), len(self.code), *checksums),
-                        manifest,
-                        self.code,
-                        constants,
-                    ]
-                )
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(manifest), len(self.code), *checksums)
+        replace_file(path, [header, manifest, self.code, constants])
 
     @staticmethod
     def load(path: Path) -> "Artifact":

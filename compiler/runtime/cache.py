@@ -1,19 +1,22 @@
 """Compiled models on disk, so that each is compiled once."""
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import llvmlite
-import platformdirs
 import xxhash
 
 from compiler.errors import CompilerError
 from compiler.runtime.artifact import Artifact
+from compiler.runtime.files import cache_folder
 
 SIZE_LIMIT = 8 << 30
+_SUFFIXES = ".onnx86", ".trials", ".part"  # not the tuning records, which are small and dear
+_LONGEST_WRITE = 600  # seconds; a part that has not grown for longer was left by a kill
 
 
 @cache
@@ -25,9 +28,12 @@ def _compiler_digest() -> str:
     return digest.hexdigest()
 
 
+def entry_path(key: str, suffix: str) -> Path:
+    return cache_folder() / f"{xxhash.xxh3_128_hexdigest((_compiler_digest() + key).encode())}{suffix}"
+
+
 def cached(key: str, build: Callable[[], Artifact]) -> Artifact:
-    folder = platformdirs.user_cache_path("onnx86")
-    path = folder / f"{xxhash.xxh3_128_hexdigest((_compiler_digest() + key).encode())}.onnx86"
+    path = entry_path(key, ".onnx86")
     with suppress(CompilerError):  # missing or damaged
         artifact = Artifact.load(path)
         with suppress(OSError):
@@ -35,17 +41,27 @@ def cached(key: str, build: Callable[[], Artifact]) -> Artifact:
         return artifact
     artifact = build()
     with suppress(OSError):  # a full or read-only disk only costs the next compile its time
-        folder.mkdir(parents=True, exist_ok=True)
-        artifact.save(path)
-        _evict(folder)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if artifact.manifest.constant_bytes <= SIZE_LIMIT:
+            shrink(SIZE_LIMIT - artifact.manifest.constant_bytes)
+            artifact.save(path)
     return artifact
 
 
-def _evict(folder: Path) -> None:
-    """Least recently used first."""
-    entries = sorted(((entry.stat(), entry) for entry in folder.iterdir()), key=lambda pair: -pair[0].st_mtime)
+def entries() -> dict[Path, os.stat_result]:
+    """The most recently used first."""
+    found = {}
+    for path in cache_folder().glob("*"):
+        if path.suffix in _SUFFIXES:
+            with suppress(FileNotFoundError):  # another process has just removed it
+                found[path] = path.stat()
+    return dict(sorted(found.items(), key=lambda entry: -entry[1].st_mtime))
+
+
+def shrink(nbytes: int) -> None:
     total = 0
-    for status, entry in entries:
-        total += status.st_size
-        if total > SIZE_LIMIT:
-            entry.unlink(missing_ok=True)
+    for path, status in entries().items():
+        is_abandoned = path.suffix == ".part" and time.time() - status.st_mtime > _LONGEST_WRITE
+        total += 0 if is_abandoned else status.st_size
+        if is_abandoned or total > nbytes:
+            path.unlink(missing_ok=True)

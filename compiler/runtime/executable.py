@@ -4,16 +4,20 @@ import os
 import threading
 import weakref
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TypedDict
 
 import numpy as np
 
 from compiler.errors import InputError
 from compiler.ir.graph import Array
-from compiler.runtime.artifact import Artifact, Port
+from compiler.runtime.artifact import Artifact
 from compiler.runtime.native import Library
-from compiler.runtime.pool import Pool
+from compiler.runtime.pool import Call, Pool
+from compiler.runtime.ports import DirectPort, open_port
 from compiler.target import require_features
+
+_LEAST_SHARED_FLOPS, _LEAST_SHARED_BYTES = 1 << 19, 1 << 16  # below both, a call is over before a worker could help
 
 
 class KernelProfile(TypedDict):
@@ -26,54 +30,59 @@ class KernelProfile(TypedDict):
     seconds: float
 
 
-class Executable:
-    """Inputs are copied into the arena and outputs out of it, so callers' arrays may have any strides."""
+def load_calls(artifact: Artifact) -> tuple[list[Call], Array]:
+    """Also gives the addresses of all steps' operands in a row, of which each call holds a part."""
+    steps = artifact.manifest.steps
+    library = Library(artifact.code, (step.symbol for step in steps))
+    operands = np.array([offset for step in steps for offset in step.operands], np.int64) + artifact.memory.ctypes.data
+    starts = accumulate((len(step.operands) for step in steps), initial=0)
+    calls = [
+        Call(library, step.symbol, operands[start : start + len(step.operands)], step.tasks)
+        for step, start in zip(steps, starts, strict=False)
+    ]
+    return calls, operands
 
+
+class Executable:
     def __init__(self, artifact: Artifact) -> None:
         manifest = artifact.manifest
         require_features(manifest.target, manifest.features)
         self.artifact = artifact
-        self._library = Library(artifact.code, (step.symbol for step in manifest.steps))
+        self._calls, operands = load_calls(artifact)
         self._inputs, self._outputs = (
-            [self._view(port) for port in ports] for ports in (manifest.inputs, manifest.outputs)
+            [open_port(port, artifact.memory, operands) for port in ports]
+            for ports in (manifest.inputs, manifest.outputs)
         )
-        self._types = [(view.shape, view.dtype) for view in self._inputs]
+        self._direct_outputs = [port for port in self._outputs if isinstance(port, DirectPort)]
+        self._types = [(port.shape, np.dtype(port.dtype)) for port in manifest.inputs]
         names = [port.name for port in manifest.inputs]
         self._fixed = [(names.index(name), bytes.fromhex(data)) for name, data in manifest.fixed_inputs.items()]
         self._start()
         _LIVE.add(self)
-
-    def _view(self, port: Port) -> Array:
-        return np.ndarray(port.shape, port.dtype, self.artifact.memory, port.offset)
 
     def _start(self) -> None:
         self._lock = threading.Lock()
         self._pool: Pool | None = None
 
     def _new_pool(self) -> Pool:
-        manifest, base = self.artifact.manifest, self.artifact.memory.ctypes.data
-        steps = [
-            (self._library.addresses[step.symbol], np.array(step.operands) + base, step.tasks)
-            for step in manifest.steps
-        ]
-        self._pool = Pool(steps, manifest.threads, manifest.scratch_bytes)
+        manifest = self.artifact.manifest
+        flops, nbytes = sum(step.flops for step in manifest.steps), sum(step.bytes for step in manifest.steps)
+        is_tiny = flops < _LEAST_SHARED_FLOPS and nbytes < _LEAST_SHARED_BYTES
+        self._pool = Pool(self._calls, 1 if is_tiny else manifest.threads, manifest.scratch_bytes)
         return self._pool
 
     def accepts(self, arrays: Sequence[Array]) -> bool:
         fits = [(array.shape, array.dtype) for array in arrays] == self._types
-        return fits and all(arrays[at].tobytes() == data for at, data in self._fixed)
+        return fits and (not self._fixed or all(arrays[at].tobytes() == data for at, data in self._fixed))
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """`arrays` are in graph order, and have passed `accepts`."""
         with self._lock:
             self._execute(arrays, is_profiling=False)
-            return [view.copy() for view in self._outputs]
+            return [port.take() for port in self._outputs]
 
     def profile(self, arrays: Sequence[Array], repeats: int) -> list[KernelProfile]:
-        with self._lock:
-            seconds = np.median(
-                [self._execute(arrays, is_profiling=True).step_seconds() for _ in range(repeats)], axis=0
-            )
+        seconds = np.median([self.step_seconds(arrays) for _ in range(repeats)], axis=0)
         return [
             KernelProfile(
                 name=step.nodes[0] if step.nodes else step.symbol,
@@ -87,9 +96,18 @@ class Executable:
             for step, taken in zip(self.artifact.manifest.steps, seconds, strict=True)
         ]
 
+    def step_seconds(self, arrays: Sequence[Array]) -> Array:
+        with self._lock:
+            pool = self._execute(arrays, is_profiling=True)
+            for port in self._direct_outputs:
+                port.take()
+            return pool.step_seconds()
+
     def _execute(self, arrays: Sequence[Array], is_profiling: bool) -> Pool:
-        for view, array in zip(self._inputs, arrays, strict=True):
-            view[...] = array
+        for port, array in zip(self._inputs, arrays, strict=True):
+            port.put(array)
+        for output in self._direct_outputs:
+            output.open_result()
         pool = self._pool or self._new_pool()
         failed = pool.run(is_profiling)
         if failed is not None:

@@ -1,5 +1,6 @@
 """The one block that holds a model's constants and its arena."""
 
+import ctypes
 import mmap
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from compiler.ir.graph import Array
 from compiler.limits import require_memory
 
 _HUGE_PAGE = 2 << 20
+_LIBC = ctypes.CDLL(None)
 
 
 def allocate(nbytes: int) -> Array:
@@ -24,3 +26,9 @@ def allocate(nbytes: int) -> Array:
     array = np.frombuffer(block, np.uint8)
     start = -array.ctypes.data % _HUGE_PAGE
     return array[start : start + nbytes]
+
+
+def trim_heap() -> None:
+    """Gives freed memory back to the system. glibc would keep it."""
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)

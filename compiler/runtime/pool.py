@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -26,13 +27,21 @@ def _words(count: int) -> Array:
     return allocate(8 * count).view(np.int64)
 
 
-class Pool:
-    """Runs `steps`, each a function's address, its operands' addresses and a task count. One caller at a time."""
+@dataclass(frozen=True)
+class Call:
+    library: Library
+    symbol: str
+    operands: Array  # their addresses, which are read on each run
+    tasks: int
 
-    def __init__(self, steps: Sequence[tuple[int, Array, int]], threads: int, scratch_bytes: int) -> None:
+
+class Pool:
+    """Runs `steps` in order. One caller at a time."""
+
+    def __init__(self, steps: Sequence[Call], threads: int, scratch_bytes: int) -> None:
         self._steps = steps
         self._table = np.array(
-            [(function, operands.ctypes.data, tasks) for function, operands, tasks in steps], np.int64
+            [(step.library.addresses[step.symbol], step.operands.ctypes.data, step.tasks) for step in steps], np.int64
         )
         self._counters = _words(len(steps) * (threads + 1) * LINE)
         self._clocks = np.zeros((len(steps) + 1, 2), np.int64)
@@ -60,9 +69,9 @@ class Pool:
         failed: int = self._run(self._address, is_profiling)
         return failed - 1 if failed else None
 
-    def step_seconds(self) -> list[float]:
+    def step_seconds(self) -> Array:
         """Of the last profiled run."""
-        return [float(seconds) for seconds in np.diff(self._clocks, axis=0) @ [1, 1e-9]]
+        return np.asarray(np.diff(self._clocks, axis=0) @ [1, 1e-9])
 
 
 def _stop(scheduler: Library, state: Array, workers: list[threading.Thread], owner: int) -> None:

@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 import pytest
 
+import compiler
+from compiler.commands.request import Request
 from compiler.commands.verify import Verifier
 from compiler.kernels.functions import EMITTERS
 from tests.compiler.graphs import model, normal
@@ -36,7 +38,10 @@ def test_compile_then_run(onnx86, tmp_path):
 
 
 def test_perf(onnx86):
-    kernels = json.loads(onnx86("perf m.onnx --shape x=3x8 --seconds 0.01 --json").stdout)["kernels"]
+    report = json.loads(onnx86("perf m.onnx --shape x=3x8 --seconds 0.01 --json").stdout)
+    product, _ = kernels = report["kernels"]
+    least = max(240 / report["flops_a_second"]["float32"], product["bytes"] / report["bytes_a_second"]["16384"])
+    assert product["share_of_limit"] == pytest.approx(least / product["seconds"])
     assert [(kernel["nodes"], kernel["flops"]) for kernel in kernels] == [(["m"], 240), (["t", "s", "file"], 0)]
     assert "2 kernels" in onnx86("perf m.onnx --inputs x.npy --seconds 0.01").stdout
 
@@ -55,6 +60,19 @@ def test_explain_says_why_a_rule_refused(onnx86, tmp_path):
     assert "refused 1 times: its input has another reader ('y')" in onnx86("explain m.onnx").stdout
 
 
+def test_cache_is_shown_and_cleared_but_for_the_records(onnx86, own_cache):
+    compiler.compile(model("float[2] x", "y = Relu(x)"))
+    (own_cache / "records.jsonl").touch()
+    assert f"{own_cache}: 1 compiled models" in onnx86("cache").stdout
+    assert "0 compiled models, 0 bytes" in onnx86("cache --clear").stdout
+    assert [path.name for path in own_cache.iterdir()] == ["records.jsonl"]
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, compiler.cli; print({'numpy', 'onnx', 'llvmlite', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
 def test_verify(onnx86):
     assert onnx86("verify m.onnx --inputs x.npy").returncode == 0
     strict = onnx86("verify m.onnx --shape x=100,8 --tolerance 0")
@@ -64,7 +82,8 @@ def test_verify(onnx86):
 
 def test_verify_finds_a_planted_fault(onnx86, tmp_path, monkeypatch):
     monkeypatch.setitem(EMITTERS, "tanh", lambda x: x)
-    node, error = Verifier(tmp_path / "m.onnx", {"x": X}, {}).first_difference("file", 1e-4)
+    path = tmp_path / "m.onnx"
+    node, error = Verifier(path, *Request(path, tmp_path / "x.npy").job()).first_difference("file", 1e-4)
     assert node.op_type == "Tanh"
     assert error > 0.1
 
@@ -78,6 +97,7 @@ def test_verify_finds_a_planted_fault(onnx86, tmp_path, monkeypatch):
         ("run m.onnx", "pass --shape x="),
         ("run m.onnx --shape x=three", "expected NAME="),
         ("run m.onnx --inputs m.onnx", "cannot read m.onnx as .npy or .npz"),
+        ("tune m.onnx --policy candidate", "need each other"),
         ("compile m.onnx --shape x=3,8 -o m.onnx", "is the model itself"),
     ],
 )

@@ -1,0 +1,1 @@
+"""Finds better schedules than the cost model's by measuring, and remembers them."""

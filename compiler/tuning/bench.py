@@ -1,0 +1,158 @@
+"""Checks and times single kernels inside the running model, so that they meet the caches as they will in use."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from compiler.accuracy import relative_error
+from compiler.codegen.machine_code import compile_kernels
+from compiler.codegen.package import write_constant
+from compiler.ir.graph import BFLOAT16, FLOAT16, Array
+from compiler.kernels.kernel import Launch
+from compiler.kernels.knobs import Task, untuned
+from compiler.kernels.storage import aligned
+from compiler.pipeline import Job
+from compiler.runtime.executable import load_calls
+from compiler.runtime.memory import allocate
+from compiler.runtime.native import Library
+from compiler.runtime.pool import Call, Pool
+from compiler.tuning.race import race
+from compiler.tuning.records import Records
+from compiler.tuning.trials import Candidate
+
+_TOLERANCE = 2e-5  # between two kernels that may each be 1e-5 from the truth
+_HALF_STEPS = {FLOAT16: 2.0**-10, BFLOAT16: 2.0**-7}
+_PAIRS = 6
+_SECONDS_A_CANDIDATE = 0.04  # of timing: about half of what compiling it takes
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A step of the model with a kernel and weights of its own."""
+
+    position: int
+    call: Call
+    scratch_bytes: int
+    memory: Array
+
+
+class Bench:
+    """The model as the cost model schedules it. Each task is tried on its slowest step."""
+
+    def __init__(self, job: Job, inputs: Sequence[Array]) -> None:
+        self._job, self._inputs = job, inputs
+        self._artifact = job.artifact(Records(job.records.machine, {}))
+        self._calls, _ = load_calls(self._artifact)
+        self._plan = job.plan(job.optimised(job.imported()), untuned)
+        self._nodes, self._launches = list(self._plan.launches), list(self._plan.launches.values())
+        self.steps: dict[Task, list[int]] = defaultdict(list)
+        for position, launch in enumerate(self._launches):
+            if launch.decision and launch.decision.knobs.declared:
+                self.steps[launch.decision.task].append(position)
+        timer = self._timer([])
+        seconds = np.median([timer() for _ in range(5)], axis=0)
+        self.model_seconds = float(seconds.sum())
+        self.seconds = {task: float(seconds[steps].sum()) for task, steps in self.steps.items()}
+        self.tried_on = {task: steps[seconds[steps].argmax()] for task, steps in self.steps.items()}
+        self._defaults: dict[Task, Variant] = {}
+
+    def select(self, candidate: Candidate) -> Launch:
+        node = self._nodes[self.tried_on[candidate.task]]
+        launch = self._plan.reselect(node, lambda task: candidate.settings if task == candidate.task else {})
+        self._job.model.release_pages()
+        assert launch
+        return launch
+
+    def load(self, candidate: Candidate) -> Variant:
+        """Compiles one kernel. Its weights go into new memory, and its other operands stay where they are."""
+        launch, position = self.select(candidate), self.tried_on[candidate.task]
+        library, symbol = self._calls[position].library, self._calls[position].symbol
+        scratch_bytes = self._artifact.manifest.scratch_bytes
+        if launch.kernel != self._launches[position].kernel:
+            code, scratch_bytes = compile_kernels({launch.kernel: symbol}, self._job.target)
+            library = Library(code, [symbol])
+        own = dict.fromkeys(place.buffer for place in launch.places if place.buffer not in self._plan.offsets)
+        *starts, nbytes = accumulate((aligned(buffer.nbytes) for buffer in own), initial=0)
+        offsets, memory = dict(zip(own, starts, strict=True)), allocate(nbytes)
+        for buffer, offset in offsets.items():
+            write_constant(buffer, memory, offset)
+        operands = [
+            memory.ctypes.data + offsets[place.buffer] + place.layout.offset * place.layout.dtype.itemsize
+            if place.buffer in offsets
+            else self._artifact.memory.ctypes.data + self._plan.address(place)
+            for place in launch.places
+        ]
+        return Variant(position, Call(library, symbol, np.array(operands), launch.kernel.tasks), scratch_bytes, memory)
+
+    def checker(self) -> Callable[[Variant], str | None]:
+        """Starts a run. The function takes variants in the order of their steps, and says what is wrong with each."""
+        arena = self._artifact.memory[self._plan.constant_bytes :]
+        arena[:] = 0  # or a kernel that wrote nothing could pass on the last run's results
+        self._put_inputs()
+        done = 0
+
+        def fault_of(variant: Variant) -> str | None:
+            nonlocal done
+            self._pool(self._calls[done : variant.position], []).run()
+            done, result, before = variant.position + 1, self._result(variant.position), arena.copy()
+            self._pool([variant.call], [variant]).run()
+            actual, after = result.copy(), arena.copy()
+            arena[:] = before
+            self._pool([self._calls[variant.position]], []).run()
+            expected = result.copy()
+            result[...] = actual
+            stayed_inside = np.array_equal(arena, after)
+            result[...] = expected
+            return _difference(actual, expected) if stayed_inside else "it writes outside its result"
+
+        return fault_of
+
+    def speedups(self, variants: dict[Candidate, Variant]) -> list[float]:
+        """Over the cost model's kernels, which get new memory too. Every run of the model times all the variants."""
+        for candidate in variants:
+            if candidate.task not in self._defaults:
+                self._defaults[candidate.task] = self.load(Candidate(candidate.task))
+        defaults = [self._defaults[candidate.task] for candidate in variants]
+        seconds = _SECONDS_A_CANDIDATE * len(variants)
+        before, after = race(self._timer(defaults), self._timer(list(variants.values())), seconds, _PAIRS)
+        return [float(np.median(before[:, one.position] / after[:, one.position])) for one in variants.values()]
+
+    def _timer(self, variants: Sequence[Variant]) -> Callable[[], Array]:
+        swapped = {variant.position: variant.call for variant in variants}
+        pool = self._pool([swapped.get(at, call) for at, call in enumerate(self._calls)], variants)
+
+        def step_seconds() -> Array:
+            self._put_inputs()
+            pool.run(is_profiling=True)
+            return np.maximum(pool.step_seconds(), 1e-9)
+
+        return step_seconds
+
+    def _pool(self, calls: Sequence[Call], variants: Sequence[Variant]) -> Pool:
+        manifest = self._artifact.manifest
+        scratch_bytes = max([manifest.scratch_bytes, *(variant.scratch_bytes for variant in variants)])
+        return Pool(calls, manifest.threads, scratch_bytes)
+
+    def _put_inputs(self) -> None:
+        for port, array in zip(self._artifact.manifest.inputs, self._inputs, strict=True):
+            port.view(self._artifact.memory)[...] = array
+
+    def _result(self, position: int) -> Array:
+        place = self._launches[position].places[-1]
+        layout = place.layout
+        strides = [stride * layout.dtype.itemsize for stride in layout.strides]
+        return np.ndarray(layout.shape, layout.dtype, self._artifact.memory, self._plan.address(place), strides)
+
+
+def _difference(actual: Array, expected: Array) -> str | None:
+    """Rounding to a half or to a byte may differ by one step."""
+    if expected.dtype.kind in "iub":
+        error = float(np.abs(actual.astype(np.int64) - expected).max(initial=0))
+        tolerance = 1.0 if expected.dtype.itemsize == 1 else 0.0
+    else:
+        error = relative_error(actual, expected)
+        tolerance = _HALF_STEPS.get(expected.dtype, _TOLERANCE)
+    return f"its numbers differ by {error:.1e}" if error > tolerance else None

@@ -1,0 +1,111 @@
+"""What tuning has found, and which of it applies to a task."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import llvmlite.binding as llvm
+from pydantic import BaseModel, BeforeValidator, PositiveInt
+
+from compiler.errors import InputError
+from compiler.kernels.knobs import Setting, Settings, Task
+from compiler.runtime.files import cache_folder, replace_file
+from compiler.target import Target
+from compiler.tuning.lines import FORMAT_VERSION, SIZE_LIMIT, Line, read_lines
+
+
+def _as_setting(value: object) -> Setting:
+    if isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, list | tuple) and all(isinstance(factor, int) and factor > 0 for factor in value):
+        return tuple(value)
+    raise ValueError("expected a boolean, a whole number, a string, or a list of factors from 1 up")
+
+
+StoredSettings = dict[str, Annotated[Setting, BeforeValidator(_as_setting)]]
+
+_FARTHEST = 2.0  # doublings, over all axes together
+
+
+class Machine(BaseModel, frozen=True):
+    cpu: str
+    target: str
+    threads: PositiveInt
+    precision: str
+
+    @staticmethod
+    def running(target: Target, threads: int, precision: str) -> "Machine":
+        return Machine(cpu=llvm.get_host_cpu_name(), target=target.name, threads=threads, precision=precision)
+
+
+class Record(Line, frozen=True):
+    machine: Machine
+    task: Task
+    settings: StoredSettings  # the cost model sets the other knobs
+
+
+def distance(first: Task, second: Task) -> float:
+    """How many doublings lie between two shapes."""
+    if (first.family, first.form, len(first.shape)) != (second.family, second.form, len(second.shape)):
+        return math.inf
+    return sum(abs(math.log2(max(a, 1)) - math.log2(max(b, 1))) for a, b in zip(first.shape, second.shape, strict=True))
+
+
+@dataclass(frozen=True)
+class Records:
+    """Those for one machine."""
+
+    machine: Machine
+    found: dict[Task, Settings]
+
+    @property
+    def key(self) -> str:
+        return repr(sorted(repr((task, sorted(settings.items()))) for task, settings in self.found.items()))
+
+    def source(self, task: Task) -> Task | None:
+        """The task whose record applies: this one, or else the nearest. None stands for the cost model."""
+        if task in self.found:
+            return task
+        near = (other for other in self.found if distance(task, other) <= _FARTHEST)
+        return min(near, key=lambda other: (distance(task, other), other.shape), default=None)
+
+    def settings(self, task: Task) -> Settings:
+        source = self.source(task)
+        return self.found[source] if source else {}
+
+
+def records_path(given: Path | None) -> Path:
+    return given or cache_folder() / "records.jsonl"
+
+
+def read_records(given: Path | None, machine: Machine) -> Records:
+    """Of two records for one task, the later holds. Only the default file may be missing."""
+    path = records_path(given)
+    lines = read_lines(path, Record) if given or os.path.exists(path) else ()  # noqa: PTH110 (also if it is out of reach)
+    return Records(machine, {record.task: record.settings for _, record in lines if record.machine == machine})
+
+
+def write_records(given: Path | None, records: Records) -> None:
+    """All or none of them replace those for the same tasks. Other lines stay as they are."""
+    from filelock import FileLock
+
+    path = records_path(given).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache_folder() / "records.lock"):
+        lines = [
+            text
+            for text, old in (read_lines(path, Record) if path.exists() else ())
+            if not (old.machine == records.machine and old.task in records.found)
+        ]
+        lines += (
+            Record(
+                version=FORMAT_VERSION, machine=records.machine, task=task, settings=dict(settings)
+            ).model_dump_json()
+            for task, settings in records.found.items()
+        )
+        data = "".join(f"{line}\n" for line in lines).encode()
+        if len(data) > SIZE_LIMIT:
+            raise InputError(f"{path} would grow past the limit of {SIZE_LIMIT >> 20} MiB; pass another --records")
+        replace_file(path, [data])
