@@ -22,6 +22,10 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+      - name: Allow the service's sandbox
+        run: |
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+          sudo chmod 666 /dev/net/tun
       - run: .ci/run
       - name: Summarise coverage
         run: .venv/bin/coverage report --format=markdown >> "$GITHUB_STEP_SUMMARY"

@@ -23,6 +23,7 @@ Work = Literal["start", "start-night", "show", "finish", "search", "measure"]
 _APPLICATION, _VERSION = "perfbot", "1"  # DBOS recovers only the work of its own version
 _TURNS, _SEARCHES, _MEASURING = "turns", "searches", "measuring"
 _QUEUE_OF: dict[Work, str] = {"search": _SEARCHES, "measure": _MEASURING}
+_POLL_SECONDS = {_TURNS: 0.2, _SEARCHES: 0.5, _MEASURING: 0.5}
 _OPEN = ["ENQUEUED", "PENDING"]
 _MOST_ATTEMPTS = 50  # for work that takes its machine down with it
 _log = logging.getLogger(__name__)
@@ -54,6 +55,9 @@ class Queues:
 
     def launch(self, handlers: Mapping[Work, Callable[..., None]]) -> None:
         """Takes up this machine's unfinished work, and new work of these kinds."""
+        logger = logging.getLogger("dbos")
+        logger.addHandler(logging.NullHandler())  # or it adds one of its own, which scrubs nothing
+        logger.addFilter(_is_news)
         for work, handler in handlers.items():
             _register(work, handler)
         DBOS(
@@ -70,9 +74,11 @@ class Queues:
         )
         DBOS.listen_queues(sorted({_QUEUE_OF.get(work, _TURNS) for work in handlers}))
         DBOS.launch()
-        DBOS.register_queue(_TURNS, partition_concurrency=1, worker_concurrency=4, polling_interval_sec=0.2)
-        DBOS.register_queue(_SEARCHES, polling_interval_sec=0.5)
-        DBOS.register_queue(_MEASURING, worker_concurrency=1, polling_interval_sec=0.5)
+        DBOS.register_queue(
+            _TURNS, partition_concurrency=1, worker_concurrency=4, polling_interval_sec=_POLL_SECONDS[_TURNS]
+        )
+        DBOS.register_queue(_SEARCHES, polling_interval_sec=_POLL_SECONDS[_SEARCHES])
+        DBOS.register_queue(_MEASURING, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS[_MEASURING])
 
     def take_turn(self, work: Work, repository: str, pull: int, key: str, *arguments: str, once: bool = True) -> None:
         """One pull request's work is done in order. A key counts `once` for ever, or else while its work is open."""
@@ -125,6 +131,14 @@ class Queues:
 
     def _options(self, work: Work) -> EnqueueOptions:
         return {"workflow_name": work, "queue_name": _QUEUE_OF.get(work, _TURNS), "app_version": _VERSION}
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """DBOS logs each cancellation as an error."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, dbos_error.DBOSAwaitedWorkflowCancelledError) and "no longer owned" not in str(
+        record.msg
+    )
 
 
 def _register(work: Work, handler: Callable[..., None]) -> None:

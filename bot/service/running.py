@@ -70,8 +70,6 @@ def _start_log() -> None:
     handler.setFormatter(_Scrubbing("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("bot").setLevel(logging.INFO)
-    logging.getLogger("dbos").handlers = [logging.NullHandler()]  # or it adds one that scrubs nothing
-    logging.getLogger("dbos").propagate = True
 
 
 def _app(settings: Settings) -> App:

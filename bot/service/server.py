@@ -11,7 +11,7 @@ from ipaddress import ip_address
 import uvicorn
 from starlette.applications import Starlette
 
-from bot.github.retries import GitHubError
+from bot.github.retries import GitHubError, outlasting_outages
 from bot.service import finishing, searching, starting
 from bot.service.catching_up import catch_up
 from bot.service.context import Context
@@ -62,7 +62,8 @@ def serve(
 
 def _catch_up(context: Context, repository: str) -> None:
     try:
-        catch_up(context, repository)
+        with outlasting_outages():
+            catch_up(context, repository)
     except GitHubError as error:
         hint = " Is the App installed there, with its permissions?" if error.status in (401, 403, 404) else ""
         _log.warning("Can't catch up with %s: %s.%s", repository, error, hint)

@@ -11,7 +11,6 @@ NAME = "acme/compiler"
 BOT = "github-actions[bot]"
 REPOSITORY_ID, FORK_ID = 1, 2
 PERMISSIONS = {"admin": "admin", "maintainer": "write", "triager": "read"}
-ROUTES = []
 
 
 class Refusal(Exception):
@@ -57,7 +56,7 @@ class Issue:
 
 def route(method, pattern, permission):
     def register(function):
-        ROUTES.append((method, re.compile(pattern), permission, function))
+        function.routes = [*getattr(function, "routes", []), (method, re.compile(pattern), permission, function)]
         return function
 
     return register
@@ -67,9 +66,11 @@ class FakeGitHub:
     def __init__(self, remote, environment):
         self.remote, self.environment = remote, environment
         self.url = None  # set by the server
+        methods = (method for kind in type(self).__mro__ for method in vars(kind).values())
+        self.routes = [each for method in methods for each in getattr(method, "routes", [])]
         self.pulls, self.comments, self.statuses, self.runs, self.artifacts, self.tokens = {}, {}, [], {}, {}, {}
         self.issues, self.merged = {}, {}  # `merged` maps a commit to the number of its pull request
-        self.locked = False
+        self.locked, self.bot = False, BOT
         self.ids, self._clock = itertools.count(100), itertools.count(1_800_000_000)
 
     @property
@@ -176,7 +177,7 @@ class FakeGitHub:
     def create_issue(self, body, **_):
         if len(body["title"]) > 256:
             raise Refusal(422, "Title is too long")
-        issue = Issue(next(self.ids), BOT, body["title"], _checked(body["body"]))
+        issue = Issue(next(self.ids), self.bot, body["title"], _checked(body["body"]))
         self.issues[issue.number] = issue
         return self.issue_json(issue)
 
@@ -219,7 +220,7 @@ class FakeGitHub:
     def create_comment(self, number, body, **_):
         if self.locked:
             raise Refusal(403, "Unable to create comment because issue is locked.")
-        return self.comment_json(self.add_comment(_find(self.pulls, number).number, BOT, _checked(body["body"])))
+        return self.comment_json(self.add_comment(_find(self.pulls, number).number, self.bot, _checked(body["body"])))
 
     @route("PATCH", r"issues/comments/(\d+)", "pull-requests: write")
     def edit_comment(self, comment_id, body, **_):

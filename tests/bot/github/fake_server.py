@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from tests.bot.github.fake_github import NAME, REPOSITORY_ID, ROUTES, Refusal
+from tests.bot.github.fake_github import NAME, REPOSITORY_ID, Refusal
 
 CLIENT_TIMEOUT = 1
 impatient = mock.patch("bot.github.client.TIMEOUT", CLIENT_TIMEOUT)  # for tests that inject time-outs
@@ -80,10 +80,16 @@ class _Handler(BaseHTTPRequestHandler):
                 if "Authorization" in self.headers:
                     self.violation(400, "a token was sent to the blob store")
                 return 200, {}, github.artifacts[int(self.route.removeprefix("/blobs/"))][2]
+            if self.route.startswith("/api/v3/app") or self.route.endswith("/installation"):
+                return (
+                    200,
+                    {},
+                    github.answer_app(self.route, self.headers["Authorization"], json.loads(self.body or "{}")),
+                )
             if self.route.startswith(f"/{NAME}/"):
                 return self.serve_git()
             path = next((self.route.removeprefix(each) for each in _PREFIXES if self.route.startswith(each)), "")
-            for method, pattern, permission, function in ROUTES:
+            for method, pattern, permission, function in github.routes:
                 if method == self.command and (match := pattern.fullmatch(path)):
                     self.require(permission)
                     result = function(github, *match.groups(), body=json.loads(self.body or "{}"), query=self.query)

@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from bot.github.actions.install import WORKFLOWS, render
 from tests.bot.github.fake_actions import Actions
-from tests.bot.github.fake_github import BOT, FakeGitHub, Pull
+from tests.bot.github.fake_github import FakeGitHub, Pull
 from tests.bot.github.fake_runner import Machine
 from tests.bot.github.fake_server import FakeServer
 
@@ -29,10 +29,10 @@ def slowed(times):
 
 
 class Project:
-    def __init__(self, repository, measurements):
+    def __init__(self, repository, measurements, github=FakeGitHub):
         folder = repository.root.parent
         self.clone = repository
-        self.github = FakeGitHub(folder / "remote.git", repository.environment)
+        self.github = github(folder / "remote.git", repository.environment)
         self.server = FakeServer(self.github)
         repository.git("init", "--quiet", "--bare", "--initial-branch=main", self.github.remote)
         repository.git("push", "--quiet", self.github.remote, "main")
@@ -94,7 +94,9 @@ class Project:
         return self.actions.trigger("merge_group", payload, sha=sha, branch=branch)
 
     def comments(self, pull, key=""):
-        mine = (each for each in self.github.comments.values() if (each.pull, each.author) == (pull.number, BOT))
+        mine = (
+            each for each in self.github.comments.values() if (each.pull, each.author) == (pull.number, self.github.bot)
+        )
         return [comment for comment in mine if comment.body.startswith(f"<!-- perfbot:1 {key}")]
 
     def report(self, pull):
@@ -109,7 +111,7 @@ class Project:
 
     def leftovers(self):
         """What must never be there once every run has ended."""
-        comments = [comment for comment in self.github.comments.values() if comment.author == BOT]
+        comments = [comment for comment in self.github.comments.values() if comment.author == self.github.bot]
         keys = Counter((comment.pull, comment.body.split()[2]) for comment in comments)
         return [
             *(f"duplicate comment {key}" for key, count in keys.items() if count > 1),

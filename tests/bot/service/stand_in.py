@@ -1,0 +1,49 @@
+"""`perfbot serve` with made-up timings in place of the jail, so that its other parts can be tested quickly.
+
+A commit takes as long as its backend.py says. While a head has a file named `hold`, its run doesn't end.
+"""
+
+import math
+import os
+import re
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+from bot.builds.git import Git
+from bot.cli import main
+from bot.service.tasks import Message
+from tests.bot.history.simulated import Truth, World
+
+
+def _run(jail, order, scratch, cache):
+    git, request = Git(order.clone), order.task.request(order.clone)
+    while git.ask("cat-file", "-e", f"{request.head}:hold") is not None:
+        yield Message(progress="Holding | @octocat")
+        time.sleep(0.1)
+    with tempfile.TemporaryDirectory() as folder:
+        world = World(Path(folder), rows=["toy"])
+    for commit in (request.base, request.head):
+        factors = re.findall(r"CALL_SECONDS \*= (\S+)", git.run("show", f"{commit}:backend.py"))
+        world.truths[commit] = Truth(times={"toy": math.prod(map(float, factors))})
+    samples = world.measure(replace(request, models=["toy"]), None)
+    yield Message(
+        end="done",
+        samples=samples.model_copy(update={"plan": samples.plan.model_copy(update={"suite": request.suite})}),
+    )
+
+
+if __name__ == "__main__":
+    with (
+        mock.patch.multiple("bot.service.jail.Jail", run=_run, check=mock.Mock()),
+        mock.patch("bot.service.measuring._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
+        mock.patch("bot.github.planning.MERGE_POLL_SECONDS", 0),
+        mock.patch("bot.github.retries.FIRST_PAUSE", 0.001),
+        mock.patch("bot.service.server._ROUND_SECONDS", 0.1),
+        mock.patch("bot.service.searching._POLL_SECONDS", 0.05),
+        mock.patch("bot.service.measuring._ASK_SECONDS", 0.1),
+        mock.patch.dict("bot.service.queues._POLL_SECONDS", turns=0.05, searches=0.05, measuring=0.05),
+    ):
+        main()

@@ -1,0 +1,148 @@
+"""One server on SQLite, with made-up timings. The tests share it, each with pull requests of its own."""
+
+import sys
+import time
+from datetime import UTC, datetime
+
+import pytest
+import requests
+
+from tests.bot.github.project import ANOTHER, HARMLESS, slowed
+from tests.bot.service import scenarios
+from tests.bot.service.harness import signed, toy_installation, wait_for
+from tests.conftest import PROJECT, Repository
+
+HOLD = {"hold": ""}
+
+
+@pytest.fixture(scope="module")
+def installation(tmp_path_factory, bot_environment, matmul_model):
+    repository = Repository(tmp_path_factory.mktemp("service") / "repository", bot_environment)
+    repository.root.mkdir()
+    repository.git("init", "--quiet", "--initial-branch=main")
+    settings = {"PERFBOT_TRUSTED": "@Friend", "PYTHONPATH": str(PROJECT)}
+    with toy_installation(repository, matmul_model, **settings) as app:
+        app.serve(program=[sys.executable, "-m", "tests.bot.service.stand_in"]).ready()
+        yield app
+
+
+@pytest.fixture
+def app(installation):
+    yield installation
+    installation.settle()
+    assert installation.leftovers() == []
+
+
+def _title(app, pull):
+    return "".join(check["output"]["title"] for check in app.checks(pull.sha)[-1:])
+
+
+def test_a_slowdown_fails_the_check_and_a_maintainer_can_run_it_again_or_accept_it(app):
+    pull = app.open(slowed(3))
+    check = app.ended(pull.sha)
+    assert (check["conclusion"], check["output"]["title"]) == ("failure", "Not recommended to merge: 1 slower")
+    assert check["output"]["summary"].strip() == app.report(pull)
+    app.press_rerun(check, sender="triager")
+    app.press_rerun(check)
+    app.ended(pull.sha, 2)
+    app.settle()
+    app.say(pull, "/benchmark accept it is worth it")
+    app.settle()
+    assert [each["conclusion"] for each in app.checks(pull.sha)] == ["failure", "success"]
+    assert "**-66." in app.checks(pull.sha)[-1]["output"]["summary"]
+
+
+def test_runs_wait_in_order_and_stop_when_they_become_pointless(app):
+    first = app.open(HOLD)
+    wait_for(lambda: _title(app, first) == "Measuring")
+    old, stale = first.sha, app.run
+    second = app.open(HARMLESS | HOLD)
+    wait_for(lambda: _title(app, second) == "Queued: number 1")
+    third = app.open(ANOTHER | HOLD, draft=True)
+    app.say(third, "/benchmark")
+    wait_for(lambda: _title(app, third) == "Queued: number 1")  # a command goes first
+    assert f"acme/compiler#{third.number}" in app.page().text
+
+    app.push(first, {"hold": None})
+    app.post(stale + b" ", signed("pull_request", stale + b" "))  # out of order
+    assert app.ended(old)["conclusion"] == "cancelled"
+    app.change(second, "closed", state="closed")
+    assert app.ended(second.sha)["output"]["title"] == "Not measured: the pull request is closed"
+    assert "Cancelled 1 run" in app.reply(third, "/benchmark cancel")
+    assert app.ended(first.sha)["conclusion"] == "success"
+    assert len(app.checks(old)) == 1
+
+
+def test_a_strangers_fork_waits_for_a_maintainer_who_has_seen_its_head(app):
+    pull = app.open(HARMLESS, fork=True)
+    assert app.ended(pull.sha)["conclusion"] == "action_required"
+    assert f"/benchmark {pull.sha}" in app.report(pull)
+    with app.losing_deliveries():
+        app.push(pull, ANOTHER)
+    assert "may be newer than your comment" in app.reply(pull, "/benchmark")
+    app.change(pull, "synchronize")
+    app.ended(pull.sha)
+    app.say(pull, "/benchmark", author="author")
+    app.say(pull, "/benchmark")
+    assert app.ended(pull.sha, 2)["conclusion"] == "success"
+
+    pull.author = "friend"
+    app.push(pull, {"third.txt": ""})
+    assert app.ended(pull.sha)["conclusion"] == "success"
+
+
+def test_deliveries_are_stored_once_and_bad_ones_are_refused(app):
+    pull = app.open({"flood.txt": ""})
+    _, distinct = scenarios.flood(app, pull, 10)
+    assert scenarios.stored_deliveries(app, pull) == 1 + distinct
+    statuses = [status for status, _ in scenarios.bad_requests(app).values()]
+    assert statuses == [400, 400, 400, 400, 413, 401, 401, 401, 413]
+    unlisted = app.run.replace(b"acme/compiler", b"acme/other")
+    assert app.post(unlisted, signed("pull_request", unlisted)).text.startswith("nothing to do")
+    app.settle()
+    assert len(app.checks(pull.sha)) == 1
+
+
+def test_the_pages_are_not_on_the_listener_for_webhooks(app):
+    assert scenarios.is_healthy(app)
+    assert requests.get(f"http://127.0.0.1:{app.port}/", timeout=30).status_code == 404
+    assert app.page().ok and app.page("assets/site.css").ok
+    assert app.page(headers={"Host": "rebound.example.invalid"}).status_code == 400
+
+
+def test_bisect_names_the_commit(app):
+    pull = app.open(HARMLESS, draft=True)
+    app.push(pull, slowed(3))
+    culprit = pull.sha
+    app.push(pull, ANOTHER)
+    assert f"The commit is {culprit}" in app.reply(pull, "/benchmark bisect toy")
+    assert app.checks(pull.sha) == []
+
+
+def test_after_a_kill_and_an_outage_it_catches_up_and_makes_up_for_the_night(app):
+    [server], held = app.processes, app.open({"held.txt": ""} | HOLD)
+    wait_for(lambda: _title(app, held) == "Measuring")
+    server.kill()
+    old = held.sha
+    with app.losing_deliveries():
+        app.push(held, {"hold": None})
+        missed = app.open({"missed.txt": ""})
+        app.enqueue(missed)
+        entry = app.github.git("for-each-ref", "--format=%(objectname)", "refs/heads/gh-readonly-queue")
+        app.say(missed, "/benchmark help")
+        app.github.add_comment(missed.number, "maintainer", "/benchmark").updated = "2099-01-01T00:00:00Z"  # edited
+    app.query("update perfbot_repositories set listed = listed - 86400")
+    server.environment["PERFBOT_NIGHTLY_AT"] = f"{datetime.now(UTC):%H:%M}"
+    with app.outage():
+        server.start().ready()
+        time.sleep(1)  # far longer than the stand-in's usual eight attempts
+
+    assert [app.ended(sha)["conclusion"] for sha in (old, held.sha, missed.sha, entry)] == [
+        "cancelled",
+        *["success"] * 3,
+    ]
+    wait_for(lambda: "dashboards/acme/compiler/" in app.page().text)
+    app.settle()
+    assert "toy" in app.page("dashboards/acme/compiler/").text
+    assert len(list(server.data.glob("history/acme/compiler/runs/*.json"))) == 1
+    assert len(app.comments(missed, "reply-")) == len(app.checks(missed.sha)) == 1

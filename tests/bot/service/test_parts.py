@@ -1,0 +1,162 @@
+import os
+import subprocess
+import time
+from ipaddress import IPv4Address, IPv4Network
+
+import pytest
+import sqlalchemy as sa
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bot.errors import InputError
+from bot.github.events import Changed, Commented, Queued
+from bot.measure.clock import Timed, doubt
+from bot.service.caches import Caches, DiskLimit
+from bot.service.database import Database
+from bot.service.deliveries import Delivery, Rerun, Touched
+from bot.service.jail import Jail
+from bot.service.network import closed_networks
+from bot.service.settings import read_settings
+from bot.service.store import Store
+
+SHA = "a" * 40
+
+
+@pytest.fixture
+def read(monkeypatch, tmp_path):
+    def read(**changes):
+        values = {"WEBHOOK_SECRET": "s", "APP_ID": "1", "PRIVATE_KEY_FILE": tmp_path / "key", "REPOSITORIES": "a/b"}
+        for name, value in (values | changes).items():
+            monkeypatch.setenv(f"PERFBOT_{name}", str(value))
+        return read_settings(tmp_path, is_server=True, measures=True)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("WEBHOOK_SECRET", " "),
+        ("REPOSITORIES", ""),
+        ("REPOSITORIES", "a/.."),
+        ("DATABASE_URL", "mysql://user:password@127.0.0.1/db"),
+        ("NIGHTLY_AT", "25:00"),
+        ("CACHE_GB", "nan"),
+        ("SANDBOX_ENV", "PERFBOT_WEBHOOK_SECRET"),
+        ("SANDBOX_PATHS", "relative"),
+    ],
+)
+def test_a_bad_setting_is_named(read, name, value):
+    with pytest.raises(InputError, match=f"^PERFBOT_{name}") as raised:
+        read(**{name: value})
+    assert "password@" not in str(raised.value)
+
+
+def test_a_list_may_be_typed_loosely(read):
+    assert read(REPOSITORIES=" a/b, Acme/c.d,\r\n").listed("acme/C.D") == "Acme/c.d"
+
+
+@pytest.fixture
+def broken_tools(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tools")
+    for tool in ("bwrap", "slirp4netns", "git", "unshare", "setpriv", "prlimit", "ip"):
+        (folder / tool).write_text("#!/bin/sh\necho []" if tool == "ip" else "#!/bin/sh\necho not permitted; exit 1")
+        (folder / tool).chmod(0o755)
+    return folder
+
+
+def test_it_refuses_a_sandbox_that_is_missing_or_broken_or_shows_the_key(read, monkeypatch, tmp_path, broken_tools):
+    def check(path, **changes):
+        with monkeypatch.context() as patched:
+            patched.setenv("PATH", str(path))
+            jail = Jail(read(SANDBOX_ENV="PATH", **changes))
+        jail.check(tmp_path)
+
+    with pytest.raises(InputError, match="apt-get install bubblewrap"):
+        check(tmp_path)
+    with pytest.raises(InputError, match=r"does not work .*not permitted.* user namespaces"):
+        check(broken_tools)
+    with pytest.raises(InputError, match="the private key is in"):
+        check(broken_tools, SANDBOX_PATHS=tmp_path)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.integers(0, 2**24 - 1), st.integers(8, 32), st.integers(0, 2**24 - 1))
+def test_an_opened_network_opens_nothing_else_and_never_the_machine(start, length, offset):
+    first = IPv4Address("10.0.0.0")
+    opened, own = IPv4Network((first + start, length), strict=False), IPv4Network(first + start)
+    closed = closed_networks([own], [opened])
+    for address in (first + offset, first + start, opened[0], opened[-1]):
+        assert any(address in network for network in closed) == (address not in opened or address in own)
+
+
+@pytest.mark.parametrize(
+    "event",
+    [Changed(1, SHA), Queued(1, SHA, SHA), Commented(1, 2, "a", "/benchmark", None), Rerun(1, SHA, "a"), Touched(1)],
+)
+def test_a_stored_delivery_comes_back_as_the_same_kind(event):
+    stored = {name: "2026-01-01T00:00:00Z" if value is None else value for name, value in vars(event).items()}
+    delivery = Delivery.model_validate({"version": 1, "key": "k", "repository": "a/b", "received": 0, "event": stored})
+    assert type(Delivery.model_validate_json(delivery.model_dump_json()).event) is type(event)
+
+
+def test_old_runs_and_results_are_forgotten_but_never_an_active_one(read):
+    store = Store(Database(read()))
+    for key, received, state in (("a", 0, "active"), ("b", 0, "done"), ("c", 9, "done"), ("d", 9, "done")):
+        run = store.begin_run(key, "a/b", 1, received)
+        store.update_run(run.id, state=state)
+        store.add_part(key, run.id)
+        store.claim_part(key, "here")
+        store.update_part(key, "here", result="12345")
+        store.update_part(key, "given up for dead", result="")
+    store.forget(before=5, most_bytes=7)
+    assert [run.key for run in store.runs_of("a/b", 1)] == ["a", "c", "d"]
+    assert [key for key in "abcd" if store.result(key)] == ["a", "d"]
+
+
+def test_a_database_from_a_later_release_is_left_alone(read):
+    Database(read()).run(sa.text("update perfbot_version set version = 2"))
+    with pytest.raises(InputError, match="later release"):
+        Database(read())
+
+
+def test_caches_are_trimmed_oldest_first_whatever_a_build_has_left(tmp_path):
+    caches = Caches(tmp_path, 5 * 2**19)
+    root = caches.folder("a/b", None) / "perfbot"
+    for age, name in enumerate(("cases/new", "tools/pull-2", "tools/pull-1", "builds/files/abandoned", "workers/w")):
+        (root / name / "locked").mkdir(parents=True)
+        (root / name / "locked/file").write_bytes(os.urandom(2**20))
+        (root / name / "locked").chmod(0)
+        (root / name / "link").symlink_to(tmp_path)
+        os.utime(root / name, (0, time.time() - 1000 * age))
+    subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=root / "workers/w", check=True)
+    caches.trim()
+    assert sorted(path.parent.name for path in tmp_path.glob("caches/**/locked")) == ["new", "pull-2"]
+    assert list((tmp_path / "task-scratch").iterdir()) == []
+
+
+def test_a_task_may_write_only_so_much(tmp_path, monkeypatch):
+    caches, free = Caches(tmp_path, 2**30), iter([9, 9, 9, 7, 7, 0])
+    monkeypatch.setattr(caches, "_free", lambda: next(free) * 2**30)
+    caches.begin()
+    caches.check()
+    for cause in ("more than the limit", "nearly full"):
+        with pytest.raises(DiskLimit, match=cause):
+            caches.check()
+
+
+def _turns(claimed, unclaimed):
+    return [Timed(int(claimed * 1e6), int((claimed + each) * 1e6)) for each in unclaimed]
+
+
+@pytest.mark.parametrize(
+    ("head", "is_doubted"),
+    [
+        (_turns(20, [0.2] * 30), False),
+        (_turns(20, [0.2, 9, 9] * 10), False),  # a neighbour took the core between most turns
+        (_turns(20, [0.2, *[3] * 29]), True),
+        (_turns(20, [-5, *[0.2] * 29]), True),
+    ],
+)
+def test_claimed_times_are_held_against_the_clock(head, is_doubted):
+    assert bool(doubt(head, _turns(20, [0.2] * 30), 0)) == is_doubted
