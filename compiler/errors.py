@@ -4,6 +4,10 @@
 class CompilerError(Exception):
     """Base of every error that has a message meant for users."""
 
+    def __str__(self) -> str:
+        """Names come from the model, and must not steer a terminal."""
+        return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in super().__str__())
+
 
 class UnsupportedError(CompilerError):
     """A valid model that this compiler or this CPU cannot run."""

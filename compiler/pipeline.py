@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
+from compiler.errors import UnsupportedError
 from compiler.frontend.model_file import Model
 from compiler.frontend.registry import ValueNeededError
 from compiler.frontend.signature import check_inputs, declared_inputs
@@ -97,7 +98,10 @@ class Job:
     def artifact(self, records: Records | None = None) -> Artifact:
         """From the cache, if it is there. `records` stand in for the stored ones."""
         records = records or self.records
-        return cached(self.key + records.key, lambda: self._build(records.settings))
+        try:
+            return cached(self.key + records.key, lambda: self._build(records.settings))
+        except MemoryError as error:
+            raise UnsupportedError(f"compiling ran out of memory: {error}") from None
 
     def _build(self, tuning: Tuning) -> Artifact:
         with _collector_paused():

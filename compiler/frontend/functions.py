@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import onnx
 
 from compiler.errors import UnsupportedError
+from compiler.frontend.checks import check_node
 from compiler.ir.graph import Node
 
 
@@ -37,6 +38,7 @@ def standard_function(
     schema = onnx.defs.get_schema(node.op_type, opset) if onnx.defs.has(node.op_type, opset) else None
     if schema is None or not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
         raise UnsupportedError("the op is not supported")
+    check_node(node, operands, opset)
     defaults = [attribute.default_value for attribute in schema.attributes.values() if attribute.default_value.name]
     # A definition names the opset that it is written in, so any version of it will do.
     if schema.has_function:  # type: ignore[attr-defined]

@@ -10,17 +10,19 @@ import onnx
 
 import compiler.frontend.ops  # noqa: F401
 from compiler.errors import ModelError, UnsupportedError
+from compiler.frontend.checks import check_node, require_text
 from compiler.frontend.functions import bind_attributes, is_standard, opset_of, standard_function
 from compiler.frontend.order import live_nodes
 from compiler.frontend.registry import CONVERTERS, TAKE_HALVES, ValueNeededError, keywords_of, scalar_of
 from compiler.frontend.tensors import tensor_array
 from compiler.ir import build
-from compiler.ir.graph import FLOAT32, HALVES, Array, Graph, Node, TensorType, reachable
+from compiler.ir.graph import FLOAT32, HALVES, Array, Graph, Node, ShapeError, TensorType, reachable
 from compiler.ir.ops import Input
 
 OLDEST_OPSET = 7
 _DEEPEST_NESTING = 32  # of functions and branches
 _MOST_NODES = 500_000  # once functions are inlined
+_ONNX_ERRORS = onnx.checker.ValidationError, onnx.shape_inference.InferenceError
 
 Operands = Sequence[Node | None]
 
@@ -88,6 +90,7 @@ class _Importer:
         return results
 
     def _import_node(self, node: onnx.NodeProto, operands: Operands, scope: _Scope) -> Sequence[Node]:
+        require_text([node.name, node.op_type, node.domain, *node.output])
         name = scope.standard_op or scope.prefix + (node.name or next(filter(None, node.output)))
         where = f"node {name!r} ({node.op_type})" if scope.standard_op is None else f"in its {node.op_type}"
         try:
@@ -102,8 +105,13 @@ class _Importer:
         except ValueNeededError as needed:
             needed.node = where
             raise
-        except (ModelError, ValueError, LookupError, ArithmeticError, onnx.checker.ValidationError) as error:
+        except KeyError as error:  # converters look modes up in tables
+            raise ModelError(f"{where}: {error} is not a valid choice") from error
+        except (ModelError, ShapeError, *_ONNX_ERRORS) as error:
             raise ModelError(f"{where}: {str(error).partition(chr(10))[0]}") from error
+        except (ValueError, LookupError, ArithmeticError) as error:
+            types = ", ".join(str(operand.type) for operand in operands if operand)
+            raise ModelError(f"{where}: its attributes and inputs ({types}) do not fit together: {error}") from error
         for made in reachable(results, known=self._named.__contains__):
             self._named.add(made)
             if made.inputs:
@@ -124,7 +132,6 @@ class _Importer:
         if node.op_type in CONVERTERS:
             return _convert(node, operands, scope.opset)
         function, defaults = standard_function(node, operands, scope.opset)
-        _check(node, scope.opset)
         return self._inline(function, defaults, node, operands, replace(inner, standard_op=name))
 
     def _inline(
@@ -151,21 +158,13 @@ class _Importer:
 
 def _is_unchanged(node: onnx.NodeProto, opset: int) -> bool:
     """Whether the op meant the same in an older opset as in the oldest supported one."""
-    if not (opset < OLDEST_OPSET and onnx.defs.has(node.op_type, opset)):
+    if not (0 < opset < OLDEST_OPSET and onnx.defs.has(node.op_type, opset)):
         return False
     return bool(onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version <= opset)
 
 
-def _check(node: onnx.NodeProto, opset: int) -> None:
-    context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
-    # The checker refuses an op that the standard has since replaced, although its meaning is clear.
-    if not (onnx.defs.has(node.op_type, opset) and onnx.defs.get_schema(node.op_type, opset).deprecated):
-        onnx.checker.check_node(node, context)
-
-
 def _convert(node: onnx.NodeProto, operands: Operands, opset: int) -> Sequence[Node]:
-    _check(node, opset)
+    check_node(node, operands, opset)
     converter = CONVERTERS[node.op_type]
     parameters = keywords_of(converter)
     for attribute in node.attribute:

@@ -1,11 +1,13 @@
 """The inputs that a model declares, and the check of real shapes against them."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import onnx
 
-from compiler.errors import InputError, UnsupportedError
+from compiler.errors import InputError, ModelError, UnsupportedError
+from compiler.frontend.checks import require_text
 from compiler.frontend.tensors import element_dtype
 from compiler.ir.graph import Array, DType, Shape
 
@@ -26,7 +28,11 @@ class Declared:
 def declared_inputs(graph: onnx.GraphProto) -> list[Declared]:
     # Old exporters list the weights among the inputs.
     weights = {tensor.name for tensor in graph.initializer}
-    return [_declared(value) for value in graph.input if value.name not in weights]
+    require_text(value.name for value in (*graph.input, *graph.output))
+    inputs = [_declared(value) for value in graph.input if value.name not in weights]
+    if repeated := [name for name, count in Counter(entry.name for entry in inputs).items() if count > 1]:
+        raise ModelError(f"two inputs are called {repeated[0]!r}")
+    return inputs
 
 
 def _declared(value: onnx.ValueInfoProto) -> Declared:
@@ -37,6 +43,7 @@ def _declared(value: onnx.ValueInfoProto) -> Declared:
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
         for dim in tensor.shape.dim
     )
+    require_text(dim.dim_param for dim in tensor.shape.dim)
     try:
         return Declared(value.name, element_dtype(tensor.elem_type), dims if tensor.HasField("shape") else None)
     except UnsupportedError as error:

@@ -25,9 +25,10 @@ def tensor_array(tensor: onnx.TensorProto, data: memoryview | None = None) -> Ar
     dtype = element_dtype(tensor.data_type)
     if onnx.external_data_helper.uses_external_data(tensor):
         raise ModelError(f"the data of tensor {tensor.name!r} is in another file; pass the model's path instead")
+    damaged = ModelError(f"tensor {tensor.name!r} is damaged: its data is not {dtype}{list(tensor.dims)}")
+    if min(tensor.dims, default=0) < 0:
+        raise damaged
     try:
-        if min(tensor.dims, default=0) < 0:
-            raise ValueError(f"its shape is {list(tensor.dims)}")
         return onnx.numpy_helper.to_array(tensor) if data is None else np.frombuffer(data, dtype).reshape(tensor.dims)
     except ValueError as error:
-        raise ModelError(f"tensor {tensor.name!r} is damaged: {error}") from error
+        raise damaged from error

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from compiler.errors import UnsupportedError
 from compiler.ir.graph import Array
 from compiler.limits import require_memory
 
@@ -19,7 +20,7 @@ def allocate(nbytes: int) -> Array:
     try:
         block = mmap.mmap(-1, nbytes + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
     except OSError as error:
-        raise MemoryError(f"cannot allocate {nbytes / 1e9:,.1f} GB for the model") from error
+        raise UnsupportedError(f"cannot allocate {nbytes / 1e9:,.1f} GB for the model") from error
     if nbytes > _HUGE_PAGE // 4:
         with suppress(OSError):  # a kernel built without them
             block.madvise(mmap.MADV_HUGEPAGE)

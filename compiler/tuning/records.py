@@ -4,10 +4,10 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 import llvmlite.binding as llvm
-from pydantic import BaseModel, BeforeValidator, PositiveInt
+from pydantic import BaseModel, BeforeValidator, PositiveInt, model_validator
 
 from compiler.errors import InputError
 from compiler.kernels.knobs import Setting, Settings, Task
@@ -44,6 +44,15 @@ class Record(Line, frozen=True):
     machine: Machine
     task: Task
     settings: StoredSettings  # the cost model sets the other knobs
+
+    @model_validator(mode="after")
+    def _names_are_as_they_look(self) -> Self:
+        """Or the record would silently apply to nothing."""
+        machine = self.machine
+        for name in machine.cpu, machine.target, machine.precision, self.task.family, self.task.form, *self.settings:
+            if not name.isprintable() or name != name.strip():
+                raise ValueError(f"{name!r} holds an invisible character")
+        return self
 
 
 def distance(first: Task, second: Task) -> float:

@@ -187,6 +187,10 @@ def test_an_index_out_of_range_is_an_error_and_the_next_call_works(index):
         ("y = Relu(nowhere)", ModelError, "nothing in the model produces 'nowhere'"),
         ("y = Relu(x) y = Neg(x)", ModelError, "two nodes produce 'y'"),
         ("y = MatMul(x, x)", ModelError, r"node 'y' \(MatMul\): cannot multiply float32\[20, 30\]"),
+        ("y = BitwiseNot(x)", ModelError, "its input 'X' cannot be float32"),
+        ('y = Concat<axis=0>(x, "")', ModelError, "its input 'inputs' is missing"),
+        ("y = SpaceToDepth<blocksize=2>(x)", ModelError, r"inputs \(float32\[20, 30\]\) do not fit together"),
+        ('y = "\x1b[2J"(x)', UnsupportedError, r"\(\\x1b\[2J\)"),
         ("y = Softmax<axis=2>(x)", ModelError, "axis 2 is out of range"),
         ("s = Cast<to=7>(x) y = Reshape(x, s)", UnsupportedError, "depends on the data in 'x'"),
         ("e = Expand(x, huge) y = Relu(e)", UnsupportedError, "GB of memory"),
@@ -196,6 +200,20 @@ def test_an_index_out_of_range_is_an_error_and_the_next_call_works(index):
 def test_bad_models(body, error, message):
     with pytest.raises(error, match=message):
         compiler.compile(model("float[20,30] x", body, huge=[10**12, 20, 30]))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"bbb", b"aaa", "two inputs are called 'aaa'"),
+        (b"aaa", b"a\xffa", "not UTF-8"),
+        (b"Add", b"A\xffd", "not UTF-8"),
+    ],
+)
+def test_bad_names(old, new, message):
+    data = model("float[2] aaa, float[2] bbb", "y = Add(aaa, bbb)").SerializeToString()
+    with pytest.raises(ModelError, match=message):
+        compiler.compile(onnx.load_from_string(data.replace(old, new)))
 
 
 def test_external_data_is_read_only_from_the_models_folder(tmp_path):

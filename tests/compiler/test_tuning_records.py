@@ -78,13 +78,14 @@ def test_a_last_line_torn_anywhere_is_left_out(path):
         (f"{LINE}\n{LINE.replace('false', 'False')}".encode(), "line 2: Invalid JSON"),
         (LINE.replace("settings", "setings").encode(), "line 1: 'settings': Field required"),
         (LINE.replace("[2,7]", "[0,7]").encode(), "line 1: 'settings': 'rows': expected"),
+        (LINE.replace(" by", "\xa0by").encode(), "invisible character"),
         (b'{"version":2}', "version 2 needs a newer onnx86"),
         (LINE.encode("utf-16"), "not UTF-8"),
         (b"[" * 100_000 + b"\n", "line 1: Invalid JSON"),
         (b"\n" * (lines.SIZE_LIMIT + 1), "limit of 16 MiB"),
         (None, "cannot read"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_file_is_refused(data, message, path):
     if data:

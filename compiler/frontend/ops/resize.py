@@ -29,7 +29,7 @@ class _Axis:
         gaps = np.float32(self.after - 1 if self.after > 1 else 1)
         return {
             "half_pixel": centred,
-            "half_pixel_symmetric": centred + self.before / 2 * (1 - self.after / (scale * self.before)),
+            "half_pixel_symmetric": centred + self.before / 2 * (1 - self.after / (scale * max(self.before, 1))),
             "pytorch_half_pixel": centred if self.after > 1 else at,
             "tf_half_pixel_for_nn": (at + 0.5) / scale,
             "asymmetric": at / scale,
@@ -81,7 +81,8 @@ def _plan(
             results = [math.floor(factors[0] * length + 0.5) for length in lengths]
     else:
         require(scales is not None, "it needs scales or sizes")
-        factors = value_of(scales).tolist() if scales else []
+        factors = value_of(scales).ravel().tolist() if scales else []
+        require(len(factors) == len(axes), f"it has {len(factors)} scales for {len(axes)} axes")
         results = [
             int(np.float32(factor) * np.float32(length)) for factor, length in zip(factors, lengths, strict=True)
         ]
