@@ -17,7 +17,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
         int, Field(ge=1, le=MOST_THREADS, default_factory=lambda: min(len(os.sched_getaffinity(0)), MOST_THREADS))
     ]
     target: Literal["host", "avx512", "avx2", "generic"] = "host"
-    precision: Literal["fp32"] = "fp32"
+    precision: Literal["fp32", "bf16"] = "fp32"
     opt_level: Annotated[int, Field(ge=0, le=3)] = 3
     disable: frozenset[str] = frozenset()
     records: Path | None = None

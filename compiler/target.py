@@ -18,7 +18,8 @@ class Target:
     lanes: int  # 32-bit elements in a vector register
     registers: int
     l2_bytes: int  # the smallest among server CPUs of this level, so that code does not depend on the build machine
-    has_add_pipes: bool = False  # vector adds run beside the FMAs, as on AMD Zen, and there are registers to use that
+    has_add_pipes: bool = False  # vector adds run beside the FMAs, as on AMD Zen
+    rounds_to_bfloat16: bool = False  # the operands of layers with weights, for twice the products a cycle
 
     @property
     def has_byte_dot(self) -> bool:
@@ -54,11 +55,17 @@ def _with_byte_dot(target: Target) -> Target:
     return target if missing_features(extra) else replace(target, features=target.features + extra)
 
 
-def find_target(name: str) -> Target:
+def _with_bfloat16(target: Target) -> Target:
+    """Where the CPU cannot multiply them, rounding would gain nothing."""
+    extra = ("avx512bf16",)
+    is_native = target.name == "avx512" and not missing_features(extra)
+    return replace(target, features=target.features + extra, rounds_to_bfloat16=True) if is_native else target
+
+
+def find_target(name: str, precision: str = "fp32") -> Target:
     for target in TARGETS:
         if name == target.name or (name == "host" and not missing_features(target.features)):
-            target = replace(
-                target, has_add_pipes=target.name == "avx512" and llvm.get_host_cpu_name().startswith("znver")
-            )
+            target = replace(target, has_add_pipes=target != GENERIC and llvm.get_host_cpu_name().startswith("znver"))
+            target = _with_bfloat16(target) if precision == "bf16" else target
             return _with_byte_dot(target) if name in ("host", "avx512") else target
     raise InputError(f"unknown target {name!r}; choose from host, {', '.join(target.name for target in TARGETS)}")

@@ -1,16 +1,20 @@
 """Chooses a kernel for each node, and a place in memory for each operand."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 from compiler.ir.graph import Graph, Node
+from compiler.ir.samples import find_samples, rows_of_a_sample
+from compiler.kernels.contraction import Contraction
+from compiler.kernels.contractor import Contractor
 from compiler.kernels.kernel import Kernel, Launch
 from compiler.kernels.knobs import Tuning, untuned
-from compiler.kernels.paired_contraction import PairedContraction
 from compiler.kernels.pieces import Pieces
+from compiler.kernels.products import PairProducts
 from compiler.kernels.select import select_kernel
-from compiler.kernels.select_contraction import ContractionSelector
 from compiler.kernels.storage import Buffer, Place, aligned
+from compiler.kernels.strassen import StrassenContraction
 from compiler.kernels.winograd import WinogradConv
 from compiler.passes.log import PassLog
 from compiler.passes.reuse_memory import lay_out_arena
@@ -40,12 +44,23 @@ class Plan:
 def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[str], tuning: Tuning = untuned) -> Plan:
     in_place = PassLog()
     places = place_nodes(graph, in_place if "write_in_place" in enabled else None)
-    contractions = ContractionSelector(target, threads, enabled, tuning)
-    launches = {
-        node: launch
-        for node in graph.nodes
-        if (launch := select_kernel(node, [places[source] for source in node.inputs], places[node], contractions))
-    }
+    samples = find_samples(graph)
+
+    def select(node: Node, settings: Tuning, contractor: Contractor | None = None) -> Launch | None:
+        sources, sample_rows = [places[source] for source in node.inputs], rows_of_a_sample(node, samples.get(node))
+        contractor = contractor or Contractor(target, threads, enabled)
+        return select_kernel(node, sources, places[node], contractor, settings, sample_rows)
+
+    # Nodes with the same weights share what is prepared from them, which is let go after the last.
+    weights = {node: node.inputs[1:2] for node in graph.nodes}
+    last_user = {key: node for node, key in weights.items()}
+    contractors: dict[tuple[Node, ...], Contractor] = defaultdict(lambda: Contractor(target, threads, enabled))
+    launches = {}
+    for node, key in weights.items():
+        if launch := select(node, tuning, contractors[key]):
+            launches[node] = launch
+        if node is last_user[key]:
+            del contractors[key]
     copies = {node: launch.kernel for node, launch in launches.items() if isinstance(launch.kernel, Pieces)}
     if "vectorise_copies" not in enabled:
         launches |= {
@@ -64,16 +79,18 @@ def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[st
     kernels = dict.fromkeys(launch.kernel for launch in launches.values())
     symbols = {kernel: f"{kernel.kind}_{number}" for number, kernel in enumerate(kernels)}
     counts = {"write_in_place": in_place.fired, "vectorise_copies": len(copies), "reuse_memory": reused}
-    used = [launch.kernel for launch in launches.values()]
-    counts["winograd"] = sum(isinstance(kernel, WinogradConv) for kernel in used)
-    inner = (kernel.products if isinstance(kernel, WinogradConv) else kernel for kernel in used)
-    counts["pair_products"] = sum(isinstance(kernel, PairedContraction) for kernel in inner)
+    counts |= _method_counts([launch.kernel for launch in launches.values()])
+    return Plan(inputs, outputs, launches, symbols, offsets, constant_bytes, counts, select)
 
-    def reselect(node: Node, other: Tuning) -> Launch | None:
-        selector = ContractionSelector(target, threads, enabled, other)
-        return select_kernel(node, [places[source] for source in node.inputs], places[node], selector)
 
-    return Plan(inputs, outputs, launches, symbols, offsets, constant_bytes, counts, reselect)
+def _method_counts(kernels: list[Kernel]) -> dict[str, int]:
+    inner = (kernel.products if isinstance(kernel, WinogradConv) else kernel for kernel in kernels)
+    contractions = [kernel for kernel in inner if isinstance(kernel, Contraction)]
+    return {
+        "winograd": sum(isinstance(kernel, WinogradConv) for kernel in kernels),
+        "pair_products": sum(isinstance(kernel.products, PairProducts) for kernel in contractions),
+        "strassen": sum(isinstance(kernel, StrassenContraction) for kernel in contractions),
+    }
 
 
 def _in_a_row(buffers: Iterable[Buffer]) -> tuple[dict[Buffer, int], int]:

@@ -15,20 +15,29 @@ _Input = TypeVar("_Input")
 
 @dataclass(frozen=True)
 class Fused(Op):
-    """`anchor` on the first `arity` inputs, then `epilogue` on its result and the other inputs."""
+    """`anchor` on the first `arity` inputs, then `epilogue` on its result and the other inputs.
+
+    With a `prologue`, the anchor's first operand is that program on the first input and those after the second.
+    """
 
     anchor: MatMul | Conv | Pool
     arity: int
     epilogue: Program
+    prologue: Program | None = None
 
     def infer(self, *inputs: TensorType) -> TensorType:
-        anchored = self.anchor.infer(*inputs[: self.arity])
+        first, *rest = inputs[: self.arity]
+        if self.prologue:
+            require(Pointwise(self.prologue).infer(first, *rest[1:]) == first, "a prologue cannot change the type")
+        anchored = self.anchor.infer(first, *rest[:1])
         result = Pointwise(self.epilogue).infer(anchored, *inputs[self.arity :])
         require(result.shape == anchored.shape, "an epilogue cannot change the shape")
         return result
 
     def evaluate(self, *inputs: Array) -> Array:
-        return self.epilogue.evaluate([self.anchor.evaluate(*inputs[: self.arity]), *inputs[self.arity :]])
+        first, *rest = inputs[: self.arity]
+        first = self.prologue.evaluate([first, *rest[1:]]) if self.prologue else first
+        return self.epilogue.evaluate([self.anchor.evaluate(first, *rest[:1]), *inputs[self.arity :]])
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,10 @@ class Program:
         return self.steps[-1].dtype
 
     @property
+    def arity(self) -> int:
+        return 1 + max((step.index for step in self.steps if isinstance(step, Argument)), default=0)
+
+    @property
     def functions(self) -> list[str]:
         return [step.function for step in self.steps if isinstance(step, Call | Statistic)]
 

@@ -79,7 +79,7 @@ class Address:
                 self.builder, f"llvm.masked.store.{type_suffix(stored.dtype, value.lanes)}.p0", ir.VoidType(), operands
             )
 
-    def prefetch(self, level: int) -> None:
-        """Into the cache of this level. Any address is safe."""
-        read, locality, data = (llvm_type(INT32)(number) for number in (0, 4 - level, 1))
+    def prefetch(self) -> None:
+        """Any address is safe. It asks for L1, which measured quicker than L2 even for lines used much later."""
+        read, locality, data = (llvm_type(INT32)(number) for number in (0, 3, 1))
         call_external(self.builder, "llvm.prefetch.p0", ir.VoidType(), [self.llvm, read, locality, data])

@@ -15,7 +15,7 @@ from compiler.ir.layout import Layout
 from compiler.ir.program import Program
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.contraction_schedule import Schedule
-from compiler.kernels.emitter import Emitter
+from compiler.kernels.emitter import Emitter, Variable
 from compiler.kernels.functions import weight_of
 from compiler.kernels.kernel import Kernel, Row, ceil_div, round_up, store_with_epilogue
 from compiler.kernels.products import Products
@@ -66,10 +66,15 @@ class Contraction(Kernel):
         left = self.operands[0]
         return left.pick(range(len(self.operands[-1].shape) - 1, len(left.shape))).merged()
 
+    @property
+    def steps(self) -> Layout:
+        """Where the left operand's depth is read while multiplying."""
+        return self.left_depth
+
     @cached_property
     def depth_split(self) -> tuple[Layout, Layout]:
         """The left operand's depth, as the axes that are looped over and those that are unrolled."""
-        left = self.left_depth
+        left = self.steps
         looped = left.axes
         unrolled: list[tuple[int, int]] = []
         while looped and looped[-1][0] * math.prod(extent for extent, _ in unrolled) <= _LONGEST_UNROLL:
@@ -90,10 +95,14 @@ class Contraction(Kernel):
 
 
 Vectors = list[tuple[int, int]]  # where each vector of a panel starts, and how many lanes it uses
-Tile = list[list[Value]]
+Tile = list[list[Variable]]
 
 
 class TaskWriter:
+    fold = 1  # rows of the result for each row of a tile's sums, and likewise columns
+    passes = 1  # equal parts of the depth, each with sums of its own
+    unrolls_epilogue = True
+
     def __init__(self, kernel: Contraction, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         self.kernel, self.code, self.schedule = kernel, code, kernel.schedule
         row_blocks, column_blocks = kernel.grid
@@ -102,13 +111,31 @@ class TaskWriter:
         batch, batch_axes = task // (row_blocks * column_blocks), range(kernel.batch_rank)
         operands = zip(addresses, kernel.operands, strict=True)
         self.starts = [start + offset_of(layout.pick(batch_axes), batch) for start, layout in operands]
+        self.last_row = (self.first_row + self.schedule.task_rows).at_most(kernel.rows)
         self.looped, self.unrolled = kernel.depth_split
-        self.turns = min(ceil_div(self.schedule.block_depth, self.unrolled.size), self.looped.size)  # in one block
+        self.pass_turns = self.looped.size // self.passes
+        self.turns = min(ceil_div(self.schedule.block_depth, self.unrolled.size), self.pass_turns)  # in one block
         self.is_blocked = self.turns < self.looped.size
         held_rows = self.schedule.task_rows if self.is_blocked else self.schedule.tile_rows
-        self.held_sums = code.scratch(held_rows * self.schedule.tile_columns, kernel.products.sums)
+        self.width = kernel.operands[1].shape[-1]
+        self.held_stride = held_rows // self.fold * self.width + code.lanes
+        self.held_sums = code.scratch(self.passes * self.held_stride, kernel.products.sums)
+
+    def row_start(self, operand: int, row: Index) -> Address:
+        row_axes = range(self.kernel.batch_rank, len(self.kernel.operands[-1].shape) - 1)
+        return self.starts[operand] + offset_of(self.kernel.operands[operand].pick(row_axes), row)
+
+    def left_rows(self, row: Index, count: int) -> list[Address]:
+        return [self.row_start(0, row + at) for at in range(count)]
+
+    @cached_property
+    def _turn_offsets(self) -> Address:
+        return self.code.table(self.looped.offsets())
+
+    def turn_offset(self, turn: Value, first: Index) -> Index:
+        """Along a left row, for a turn of the block that starts at `first`."""
         # One load is cheaper than taking the turn apart into taps and channels.
-        self.turn_offsets = code.table(self.looped.offsets()) if len(self.looped.shape) > 1 else None
+        return (self._turn_offsets + turn).load() if len(self.looped.shape) > 1 else offset_of(self.looped, turn)
 
     def write(self) -> None:
         last_column = self.first_column + self.schedule.task_columns
@@ -124,82 +151,84 @@ class TaskWriter:
 
     def write_panel(self, panel: Address, column: Index, vectors: Vectors) -> None:
         kernel, code, schedule = self.kernel, self.code, self.schedule
-        with code.loop(0, self.looped.size, self.turns) as first:
-            last = (first + self.turns).at_most(self.looped.size)
+        summed = vectors if self.fold == 1 else [(start // self.fold, code.lanes) for start, _ in vectors[:: self.fold]]
+        zero = code.vector(0, kernel.products.sums)
+        with (
+            code.loop(0, self.looped.size, self.pass_turns) as start,
+            code.loop(0, self.pass_turns, self.turns) as step,
+        ):
+            first, last = start + step, start + (step + self.turns).at_most(self.pass_turns)
             for row, height in code.pieces(
                 kernel.rows, schedule.tile_rows, self.first_row, self.first_row + schedule.task_rows
             ):
-                sums = self.multiply(kernel.products, panel, (first, last), row, height, vectors)
-                self._finish_block(sums, first, row, column, vectors)
+                starts = self.left_rows(row, height)
+                tile = [[code.variable(zero) for _ in summed] for _ in starts]
+                with code.loop(first, last) as turn:
+                    offset = self.turn_offset(turn, first)
+                    self._add_turn(tile, [source + offset for source in starts], panel, turn, summed)
+                    self.prefetch(panel, first, last, turn, row)
+                self._finish_block(tile, first, last, row, column, vectors)
 
-    def left_row(self, row: Index) -> Address:
-        row_axes = range(self.kernel.batch_rank, len(self.kernel.operands[-1].shape) - 1)
-        return self.starts[0] + offset_of(self.kernel.operands[0].pick(row_axes), row)
-
-    def multiply(
-        self, products: Products, panel: Address, turns: tuple[Index, Index], row: Index, height: int, vectors: Vectors
-    ) -> Tile:
+    def _add_turn(self, tile: Tile, sources: list[Address], panel: Address, turn: Value, vectors: Vectors) -> None:
+        products = self.kernel.products
         code, (*_, step_stride, column_stride) = self.code, self.kernel.operands[1].strides
-        starts = [self.left_row(row + at) for at in range(height)]
-        variables = [[code.variable(code.vector(0, products.sums)) for _ in vectors] for _ in starts]
-        with code.loop(*turns) as turn:
-            offset = (self.turn_offsets + turn).load() if self.turn_offsets else offset_of(self.looped, turn)
-            sources = [start + offset for start in starts]
-            weights = panel + turn * (self.unrolled.size * step_stride)
-            sums = [[variable.get() for variable in line] for line in variables]
-            for steps, accumulate in products.phases(self.unrolled.size):
-                lines = [Row(weights + step * step_stride, column_stride) for step in steps]
-                factors = [
-                    [part for line in lines for part in products.factor(code, line.load(code, *vector))]
-                    for vector in vectors
+        weights, offsets = panel + turn * (self.unrolled.size * step_stride), self.unrolled.offsets().tolist()
+        sums = [[variable.get() for variable in line] for line in tile]
+        for steps, accumulate in products.phases(self.unrolled.size):
+            lines = [Row(weights + step * step_stride, column_stride) for step in steps]
+            factors = [
+                [part for line in lines for part in products.factor(code, line.load(code, *vector))]
+                for vector in vectors
+            ]
+            for at, source in enumerate(sources):
+                scalar = [part for step in steps for part in products.scalar(code, source + offsets[step])]
+                sums[at] = [
+                    accumulate(code, total, scalar, factor) for factor, total in zip(factors, sums[at], strict=True)
                 ]
-                for at, source in enumerate(sources):
-                    scalar = [
-                        part
-                        for step in steps
-                        for part in products.scalar(code, source + offset_of(self.unrolled, step))
-                    ]
-                    sums[at] = [
-                        accumulate(code, total, scalar, factor) for factor, total in zip(factors, sums[at], strict=True)
-                    ]
-            for variable, total in zip(chain(*variables), chain(*sums), strict=True):
-                variable.set(total)
-            if self.schedule.prefetch:
-                self._prefetch(panel, turns, turn, row)
-        return [[variable.get() for variable in line] for line in variables]
+        for variable, total in zip(chain(*tile), chain(*sums), strict=True):
+            variable.set(total)
 
-    def _prefetch(self, panel: Address, turns: tuple[Index, Index], turn: Value, row: Index) -> None:
+    def prefetch(self, panel: Address, first: Value, last: Value, turn: Value, row: Index) -> None:
         """The next block of weights follows this one in memory. Each turn of each tile fetches an equal share of it."""
-        schedule, (first, last) = self.schedule, turns
-        turn_bytes = self.unrolled.size * schedule.tile_columns * panel.dtype.itemsize
-        share = ceil_div(turn_bytes, ceil_div(min(schedule.task_rows, self.kernel.rows), schedule.tile_rows))
+        schedule = self.schedule
+        if not schedule.prefetch:
+            return
+        turn_bytes = self.unrolled.size * self.width * panel.dtype.itemsize
+        last_rows = (self.kernel.rows - 1) % schedule.task_rows + 1  # the last task has the fewest tiles to do it in
+        fewest_rows = max(last_rows, min(schedule.task_rows, self.kernel.rows) // 2)
+        share = ceil_div(turn_bytes, ceil_div(fewest_rows, schedule.tile_rows))
         tile = (row - self.first_row) // schedule.tile_rows
         ahead = panel.as_type(UINT8) + (last * turn_bytes + (tile * self.turns - first) * share) + turn * share
         for line in range(0, round_up(share, CACHE_LINE), CACHE_LINE):
-            (ahead + line).prefetch(level=2)
+            (ahead + line).prefetch()
 
-    def _finish_block(self, sums: Tile, first_turn: Value, row: Index, column: Index, vectors: Vectors) -> None:
-        code, width = self.code, self.schedule.tile_columns
-        if not self.is_blocked and weight_of(self.kernel.epilogue) <= _HEAVIEST_UNROLLED_EPILOGUE:
-            for at, line in enumerate(sums):
-                self.store_row(line, row + at, column, vectors)
+    def _finish_block(self, tile: Tile, first: Value, last: Value, row: Index, column: Index, vectors: Vectors) -> None:
+        code = self.code
+        is_light = self.unrolls_epilogue and weight_of(self.kernel.epilogue) <= _HEAVIEST_UNROLLED_EPILOGUE
+        if is_light and not self.is_blocked:
+            for at, line in enumerate(tile):
+                self.store_row([total.get() for total in line], row + at, column, vectors)
             return
-        held = self.held_sums + (row - self.first_row) * width if self.is_blocked else self.held_sums
-        slots = [held + (at * width + start) for at in range(len(sums)) for start, _ in vectors]
-        totals = [code.variable(total) for total in chain(*sums)]
-        with code.when(first_turn > 0):
-            for slot, total in zip(slots, totals, strict=True) if self.is_blocked else ():
+        held = self.held_sums + (row - self.first_row) // self.fold * self.width if self.is_blocked else self.held_sums
+        own = held + first // self.pass_turns * self.held_stride if self.passes > 1 else held
+        slots = [own + (at * self.width + v * code.lanes) for at, line in enumerate(tile) for v in range(len(line))]
+        with code.when(first % self.pass_turns > 0):
+            for slot, total in zip(slots, chain(*tile), strict=True) if self.turns < self.pass_turns else ():
                 total.set(total.get() + slot.load(code.lanes))
-        for slot, total in zip(slots, totals, strict=True):
+        for slot, total in zip(slots, chain(*tile), strict=True):
             slot.store(total.get())
-        with code.when(first_turn + self.turns >= self.looped.size), code.loop(0, len(sums)) as index:
-            self.store_row(
-                [(held + index * width + start).load(code.lanes) for start, _ in vectors], row + index, column, vectors
-            )
+        with code.when(last >= self.looped.size):
+            self.store_tile(held, tile, row, column, vectors)
+
+    def store_tile(self, held: Address, tile: Tile, row: Index, column: Index, vectors: Vectors) -> None:
+        with self.code.loop(0, len(tile)) as at:
+            sums = [(held + at * self.width + start).load(self.code.lanes) for start, _ in vectors]
+            self.store_row(sums, row + at, column, vectors)
 
     def store_row(self, sums: list[Value], row: Index, column: Index, vectors: Vectors) -> None:
-        kernel = self.kernel
-        outer = zip(self.starts[kernel.outer], kernel.operands[kernel.outer], strict=True)
-        rows = [Row.of(start, layout.pick(range(kernel.batch_rank, len(layout.shape))), row) for start, layout in outer]
+        operands = self.kernel.operands
+        rows = [
+            Row(self.row_start(at, row), operands[at].strides[-1]) for at in range(len(operands))[self.kernel.outer]
+        ]
         for (start, count), total in zip(vectors, sums, strict=True):
-            store_with_epilogue(self.code, kernel.epilogue, total, rows, column + start, count)
+            store_with_epilogue(self.code, self.kernel.epilogue, total, rows, column + start, count)

@@ -8,7 +8,8 @@ from compiler.kernels.knobs import Knobs
 from compiler.target import Target
 
 _MOST_ROWS = 8  # each row needs an address register
-_L1_BLOCK_BYTES = 24 << 10
+_L1_BLOCK_BYTES = 18 << 10  # it shares L1 with the next block, and with two tiles of rows
+_STAGED_TILES = 16  # with fewer in a task, bringing each block of weights into L1 shows
 
 
 @dataclass(frozen=True)
@@ -18,76 +19,115 @@ class Schedule:
     task_rows: int  # whole tiles
     task_columns: int  # whole panels
     block_depth: int  # summed in registers before the next tile takes its turn
-    prefetch: bool  # fetch the next block of weights into L2 while this one is used
+    prefetch: bool  # fetch the next block of weights while this one is used
+
+
+@dataclass(frozen=True)
+class Method:
+    is_staged: bool = False  # each task copies its rows first
+    is_paired: bool = False
+    is_strassen: bool = False
+
+    @property
+    def is_balanced(self) -> bool:
+        return self.is_paired or self.is_strassen
+
+    @property
+    def fold(self) -> int:
+        """Rows of the result for each row of a tile's sums, and likewise columns."""
+        return 1 + self.is_strassen
 
 
 @dataclass(frozen=True)
 class Problem:
+    """The products as the tiles see them: under Strassen's method, the halves."""
+
     batches: int
     rows: int
     depth: int
     columns: int
     row_bytes: int  # new input that each row brings; a conv's windows overlap
-    weight_bytes: int  # of one element of the right operand
+    column_bytes: int  # of the right operand
     operand_registers: int  # that one loaded vector takes
     packed: bool  # whether the right operand is weights, laid out in the order that they are read
-    is_paired: bool = False
+    method: Method
 
 
 def choose_schedule(problem: Problem, target: Target, threads: int, knobs: Knobs) -> Schedule:
+    all_vectors, method = ceil_div(problem.columns, target.lanes), problem.method
     tiles = [
         (rows, vectors)
         for rows in range(1, min(_MOST_ROWS, problem.rows) + 1)
-        for vectors in range(1, min(8, ceil_div(problem.columns, target.lanes)) + 1)
+        for vectors in range(1, min(8, all_vectors) + 1)
         if _registers(problem, target, rows, vectors) <= target.registers
     ]
     rows, vectors = min(tiles, key=lambda tile: _cycles(problem, target, *tile))
-    columns = vectors * target.lanes
-    weights_stay = problem.batches * problem.depth * problem.columns * problem.weight_bytes <= target.l2_bytes // 2
-    if weights_stay:
-        # A few tiles of input stay in L1 while every panel passes them, and the output is written in order.
-        task_rows, task_columns = 4 * rows, round_up(problem.columns, columns)
+    task_rows, task_columns = _task_shape(problem, target, threads, rows, vectors * target.lanes)
+    widest = max(width for _, width in tiles)
+    panels, vectors = knobs.split(
+        "columns", all_vectors, (task_columns // (vectors * target.lanes), vectors), (all_vectors, widest)
+    )
+    tallest = max(height for height, width in tiles if width == vectors)
+    row_tiles, rows = knobs.split(
+        "rows", problem.rows, (task_rows // rows, min(rows, tallest)), (problem.rows, tallest)
+    )
+    # Two blocks of weights, the one in use and the one on its way, take a quarter of L2.
+    # Pairs use weights faster than L2 delivers them, so their block stays in L1. Short sums also round less.
+    block_bytes = _L1_BLOCK_BYTES if method.is_balanced else target.l2_bytes // 8
+    panel_bytes = vectors * target.lanes * (4 * problem.depth if method.is_balanced else problem.column_bytes)
+    unit = 3 * target.lanes if method.is_balanced else 1  # the copy is written a vector of triples at a time
+    units = ceil_div(problem.depth, unit)
+    blocks = ceil_div(units, max(block_bytes * problem.depth // (panel_bytes * unit), 1))
+    (block,) = knobs.split("depth", units, (ceil_div(units, blocks),), (units,))
+    prefetch = problem.packed and knobs.choose("prefetch", (False, True), problem.rows > rows or vectors > 2)
+    rows, columns = rows * method.fold, vectors * target.lanes * method.fold
+    return Schedule(rows, columns, row_tiles * rows, panels * columns, block * unit, prefetch)
+
+
+def row_cycles(depth: int, columns: int, method: Method, target: Target) -> float:
+    """For one row of the result, fitted to measurements. It decides between methods."""
+    inputs, outputs = depth / target.lanes, ceil_div(columns, target.lanes * method.fold) * method.fold
+    steps = round_up(depth, 6 * method.fold) if method.is_balanced else depth
+    paired = 0.36 if target.registers > 16 else 0.46  # a small tile waits for its loads
+    cycles = steps * outputs * (paired if method.is_paired else 0.51) + outputs
+    if method.is_balanced:
+        cycles += 12 + 4.5 * inputs + 1.5 * outputs
+    # A gain of under 3% is not worth Strassen's larger weights.
+    return cycles * (7 / 8 + 0.03) + 5 * inputs + 4 * outputs if method.is_strassen else cycles
+
+
+def _task_shape(problem: Problem, target: Target, threads: int, rows: int, columns: int) -> tuple[int, int]:
+    is_staged, all_columns = problem.method.is_staged, round_up(problem.columns, columns)
+    if problem.batches * problem.columns * problem.column_bytes <= target.l2_bytes // 2:
+        # The weights stay in L2. A few tiles of input meet every panel, and the output is written in order.
+        most_rows, task_columns = rows * (_STAGED_TILES if is_staged else 4), all_columns
     else:
         # The weights stream past once for each block of rows, so a block is as large as L2 allows.
-        blocks = ceil_div(
-            problem.rows, max(min(target.l2_bytes // 2 // problem.row_bytes, 512), 48 if problem.is_paired else 128)
-        )
-        task_rows, task_columns = round_up(ceil_div(problem.rows, blocks), rows), columns
-        if problem.is_paired:  # each task copies its rows, so it takes as many columns as it can
-            shares = threads // math.gcd(threads, problem.batches * blocks)
-            task_columns = round_up(ceil_div(problem.columns, shares), columns)
-    task_rows, task_columns = _share_out(problem, threads, rows, columns, task_rows, task_columns)
-    # Two blocks of weights, the one in use and the one on its way, take a quarter of L2.
-    # Pairs use weights faster than L2 delivers them, so their block stays in L1.
-    depth_blocks = ceil_div(
-        problem.depth * columns * problem.weight_bytes, _L1_BLOCK_BYTES if problem.is_paired else target.l2_bytes // 8
-    )
-    block_depth = ceil_div(problem.depth, depth_blocks)
-    all_vectors = ceil_div(problem.columns, target.lanes)
-    panels, vectors = knobs.split(
-        "columns", all_vectors, (task_columns // columns, vectors), (all_vectors, max(width for _, width in tiles))
-    )
-    most_rows = max(height for height, width in tiles if width == vectors)
-    row_tiles, rows = knobs.split(
-        "rows", problem.rows, (task_rows // rows, min(rows, most_rows)), (problem.rows, most_rows)
-    )
-    (block_depth,) = knobs.split("depth", problem.depth, (block_depth,), (problem.depth,))
-    prefetch = problem.packed and knobs.choose("prefetch", (False, True), not weights_stay)
-    columns = vectors * target.lanes
-    return Schedule(rows, columns, row_tiles * rows, panels * columns, block_depth, prefetch)
+        most_rows, task_columns = max(min(target.l2_bytes // 2 // problem.row_bytes, 512), 128), columns
+    blocks = ceil_div(problem.rows, most_rows)
+    if is_staged:  # each task copies its rows, so it takes as many columns as it can
+        shares = threads // math.gcd(threads, problem.batches * blocks) if problem.rows < problem.columns else 1
+        task_columns = round_up(ceil_div(problem.columns, shares), columns)
+    task_rows = round_up(ceil_div(problem.rows, blocks), rows)
 
+    def imbalance() -> float:
+        tasks = problem.batches * ceil_div(problem.rows, task_rows) * ceil_div(problem.columns, task_columns)
+        busiest = ceil_div(tasks, threads) * min(task_rows, problem.rows) * min(task_columns, problem.columns)
+        return busiest * threads / (problem.batches * problem.rows * problem.columns)
 
-def pairing_pays(problem: Problem, target: Target) -> bool:
-    """Pairing spares a third of the FMAs, and costs a scaled copy of each row and more work on each result."""
-    vectors = ceil_div(problem.columns, target.lanes)
-    spared, cost = problem.depth * vectors / 2 * 0.28, 30 + 2.5 * problem.depth / target.lanes + 2 * vectors
-    # With few rows the weights cannot arrive fast enough anyway.
-    return target.has_add_pipes and problem.rows >= 12 and vectors > 1 and spared > 1.5 * cost
+    while threads > 1 and imbalance() > 1.07:
+        if task_columns > columns and not is_staged:
+            task_columns = columns
+        elif task_rows > 2 * rows:
+            task_rows -= rows
+        else:
+            break
+    return task_rows, task_columns
 
 
 def _registers(problem: Problem, target: Target, rows: int, vectors: int) -> int:
-    if problem.is_paired:
-        return rows * vectors + 2 * vectors + 8  # with fewer to spare, LLVM spills
+    if problem.method.is_paired:
+        return rows * vectors + 2 * vectors + target.registers // 4  # fuller tiles were measured to be slower
     is_fused = target.lanes > 4 and problem.operand_registers == 1  # otherwise a product needs a register too
     return rows * vectors + (min(rows, vectors) + 1) * problem.operand_registers + (not is_fused)
 
@@ -99,8 +139,8 @@ def _parts(extent: int, size: int) -> list[tuple[int, int]]:
 
 def _cycles(problem: Problem, target: Target, tile_rows: int, tile_vectors: int) -> float:
     """For one step in depth, on a core that issues two FMAs of latency 4 and two loads a cycle."""
-    fma_cycles = 1 / 3 if problem.is_paired else 1 / 2
-    vector_cost = 1 / 3 if problem.is_paired else 1 / 8
+    fma_cycles = 1 / 3 if problem.method.is_paired else 1 / 2
+    vector_cost = 1 / 3 if problem.method.is_paired else 1 / 8
     return sum(
         # The last term prefers fewer loads even where they are hidden: they come from L2 and cost power.
         row_tiles
@@ -109,23 +149,3 @@ def _cycles(problem: Problem, target: Target, tile_rows: int, tile_vectors: int)
         for row_tiles, rows in _parts(problem.rows, tile_rows)
         for panels, vectors in _parts(ceil_div(problem.columns, target.lanes), tile_vectors)
     )
-
-
-def _share_out(
-    problem: Problem, threads: int, rows: int, columns: int, task_rows: int, task_columns: int
-) -> tuple[int, int]:
-    """Shrinks the tasks until the threads get nearly equal shares."""
-
-    def imbalance() -> float:
-        tasks = problem.batches * ceil_div(problem.rows, task_rows) * ceil_div(problem.columns, task_columns)
-        busiest = ceil_div(tasks, threads) * min(task_rows, problem.rows) * min(task_columns, problem.columns)
-        return busiest * threads / (problem.batches * problem.rows * problem.columns)
-
-    while threads > 1 and imbalance() > 1.07:
-        if task_columns > columns and not problem.is_paired:
-            task_columns = columns
-        elif task_rows > 2 * rows:
-            task_rows = round_up(ceil_div(min(task_rows, problem.rows), 2), rows)
-        else:
-            break
-    return task_rows, task_columns

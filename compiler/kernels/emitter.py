@@ -78,9 +78,9 @@ class Emitter:
         return variable
 
     def scratch(self, elements: int, dtype: DType) -> Address:
-        start = Address(self.builder, self.builder.function.args[2], UINT8) + sum(self.scratch_sizes)
+        start = Address(self._entry, self.builder.function.args[2], UINT8) + sum(self.scratch_sizes)
         self.scratch_sizes.append(aligned(elements * dtype.itemsize))
-        return start.as_type(dtype)
+        return Address(self.builder, start.llvm, dtype)
 
     def table(self, numbers: Array) -> Address:
         data = bytearray(np.array(numbers, INDEX).tobytes())

@@ -1,7 +1,7 @@
 """The IR's scalar functions as vector code."""
 
 import operator
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -139,6 +139,12 @@ def emit_steps(
             case Call():
                 result = EMITTERS[step.function](*(values[operand] for operand in step.operands))
                 values[position] = convert(result, step.dtype)
+
+
+def emit_program(code: Emitter, program: Program, arguments: Sequence[Value]) -> Value:
+    values: dict[int, Value] = {}
+    emit_steps(code, program, range(len(program.steps)), values, arguments.__getitem__)
+    return values[len(program.steps) - 1]
 
 
 def weight_of(program: Program) -> int:

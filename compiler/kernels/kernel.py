@@ -9,7 +9,7 @@ from compiler.ir.layout import Layout
 from compiler.ir.program import Program
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
-from compiler.kernels.functions import emit_steps
+from compiler.kernels.functions import emit_program
 from compiler.kernels.knobs import Decision
 from compiler.kernels.storage import Place
 from compiler.kernels.values import Index, Value
@@ -70,6 +70,15 @@ def across_lanes(combine: Callable[[Value, Value], Value], value: Value) -> Valu
     return value
 
 
+def across_each(combine: Callable[[Value, Value], Value], values: Sequence[Value]) -> Value:
+    """The reduction of each vector, in the lane of its position. Later lanes repeat earlier ones."""
+    lanes = values[0].lanes
+    for _ in range(lanes.bit_length() - 1):
+        pairs = zip(values[::2], [*values[1::2], values[-1]], strict=False)
+        values = [combine(*(one.shuffle(range(odd, 2 * lanes, 2), other) for odd in (0, 1))) for one, other in pairs]
+    return values[0]
+
+
 def emit_whole(kernel: Kernel, code: Emitter, addresses: Sequence[Address]) -> None:
     """All of a kernel's tasks, as a stage of another kernel."""
     with code.loop(0, kernel.tasks) as task:
@@ -99,9 +108,5 @@ def store_with_epilogue(
     code: Emitter, epilogue: Program, value: Value, rows: Sequence[Row], column: Index, count: int
 ) -> None:
     """`rows` are those of the epilogue's other arguments, then the result's."""
-    values: dict[int, Value] = {}
-    last = len(epilogue.steps) - 1
-    emit_steps(
-        code, epilogue, range(last + 1), values, lambda at: rows[at - 1].load(code, column, count) if at else value
-    )
-    rows[-1].store(values[last], column, count)
+    sides = [row.load(code, column, count) for row in rows[:-1]]
+    rows[-1].store(emit_program(code, epilogue, [value, *sides]), column, count)

@@ -1,16 +1,19 @@
 """How a contraction multiplies and adds in each dtype, and how it wants its weights packed."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from llvmlite import ir
 
 from compiler.ir.contractions import sum_dtype
-from compiler.ir.graph import INT32, UINT8, Array, DType
+from compiler.ir.graph import BFLOAT16, FLOAT32, INT32, UINT8, Array, DType
 from compiler.ir.layout import Layout
 from compiler.kernels.address import Address
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.halves import convert
+from compiler.kernels.kernel import ceil_div
 from compiler.kernels.values import Value, call_external
 from compiler.target import Target
 
@@ -28,13 +31,21 @@ class Products:
     def operand_registers(self, target: Target) -> int:
         return 1
 
-    def arrange(self, depth: Layout, weights: Array) -> tuple[Layout, Array]:
-        """The left operand's depth axes and the weights [..., depth, columns], in steps."""
-        return depth, weights
+    def arrange_depth(self, depth: Layout) -> Layout:
+        """The left operand's depth axes, in steps."""
+        return depth
+
+    def arrange_weights(self, depth: Layout, weights: Array) -> Array:
+        """[..., depth, columns] as [..., steps, columns]."""
+        return weights
 
     def phases(self, steps: int) -> list[tuple[range, Accumulate]]:
         """Which steps are taken together, and how."""
         return [(range(step, step + 1), self.accumulate) for step in range(steps)]
+
+    def staged(self, code: Emitter, value: Value) -> Value:
+        """A vector of the left operand, as a copy of it holds it."""
+        return value
 
     def scalar(self, code: Emitter, address: Address) -> Sequence[Value]:
         return [address.load(code.lanes, stride=0)]
@@ -43,6 +54,8 @@ class Products:
         return [convert(loaded, self.sums)]
 
     def accumulate(self, code: Emitter, total: Value, scalar: Sequence[Value], factor: Sequence[Value]) -> Value:
+        if self.sums == FLOAT32 and "fma" in code.target.features:
+            return _assembly("vfmadd231ps $3, $2, $0", "=v,0,v,v", total, total, scalar[0], factor[0])
         if self.sums.kind == "f":
             return scalar[0].intrinsic("fmuladd", factor[0], total)
         return total + scalar[0] * factor[0]
@@ -60,14 +73,16 @@ class ByteProducts(Products):
     def operand_registers(self, target: Target) -> int:
         return 1 if target.has_byte_dot else 2 if target.lanes > 4 else 3
 
-    def arrange(self, depth: Layout, weights: Array) -> tuple[Layout, Array]:
+    def arrange_depth(self, depth: Layout) -> Layout:
         """Each run of adjacent bytes is rounded up to whole fours. What is read past its end meets a zero weight."""
         outer = depth.merged().axes
         run = outer.pop()[0] if outer and outer[-1][1] == 1 else 1
+        return depth.with_axes([*outer, (ceil_div(run, 4), 4)])
+
+    def arrange_weights(self, depth: Layout, weights: Array) -> Array:
+        runs = math.prod(self.arrange_depth(depth).shape[:-1])
         *batch, _, columns = weights.shape
-        runs = np.pad(weights.reshape(*batch, -1, run, columns), [(0, 0)] * (len(batch) + 1) + [(0, -run % 4), (0, 0)])
-        fours = np.ascontiguousarray(runs.reshape(*batch, -1, 4, columns).swapaxes(-1, -2)).view(INT32)[..., 0]
-        return depth.with_axes([*outer, (runs.shape[-2] // 4, 4)]), fours
+        return _in_words(weights.reshape(*batch, runs, -1, columns), 4).reshape(*batch, -1, columns)
 
     def scalar(self, code: Emitter, address: Address) -> Sequence[Value]:
         return self._split(code, address.as_type(_UINT32).load(code.lanes, stride=0, alignment=1))
@@ -94,6 +109,62 @@ class ByteProducts(Products):
         for left, right in zip(scalar, factor, strict=True):
             total += instruction(pair_products, left, right) if pair_products else left * right
         return total
+
+
+@dataclass(frozen=True)
+class BrainProducts(Products):
+    """Two bfloat16 products in each lane, summed in float32. The left operand is rounded as it is staged."""
+
+    terms = 2
+
+    def arrange_weights(self, depth: Layout, weights: Array) -> Array:
+        return _in_words(weights.astype(BFLOAT16), 8)  # whole turns
+
+    def staged(self, code: Emitter, value: Value) -> Value:
+        return _assembly("vcvtneps2bf16 $1, $0", "=v,v", code.vector(0, _INT16), value)
+
+    def factor(self, code: Emitter, loaded: Value) -> Sequence[Value]:
+        return [loaded]
+
+    def accumulate(self, code: Emitter, total: Value, scalar: Sequence[Value], factor: Sequence[Value]) -> Value:
+        return _assembly("vdpbf16ps $3, $2, $0", "=v,0,v,v", total, total, scalar[0], factor[0])
+
+
+def _in_words(weights: Array, multiple: int) -> Array:
+    """[..., depth, columns], padded to a multiple in depth, with neighbours in depth sharing a 32-bit word."""
+    *batch, depth, columns = weights.shape
+    padded = np.pad(weights, [(0, 0)] * len(batch) + [(0, -depth % multiple), (0, 0)])
+    words = padded.reshape(*batch, -1, INT32.itemsize // weights.itemsize, columns).swapaxes(-1, -2)
+    return np.ascontiguousarray(words).view(INT32)[..., 0]
+
+
+@dataclass(frozen=True)
+class PairProducts(Products):
+    """x0 w0 + x1 w1 = (x0 + w1)(x1 + w0) - x0 x1 - w0 w1, which also uses the CPU's idle add pipes.
+
+    Depth goes in threes, one such pair and one plain product, so three multiply-adds take two FMAs and two adds.
+    `BalancedContraction` takes the terms x0 x1 and w0 w1 off the sums.
+    """
+
+    def phases(self, steps: int) -> list[tuple[range, Accumulate]]:
+        return [
+            phase
+            for first in range(0, steps, 3)
+            for phase in ((range(first, first + 2), self._pair), (range(first + 2, first + 3), self.accumulate))
+        ]
+
+    def _pair(self, code: Emitter, total: Value, x: Sequence[Value], w: Sequence[Value]) -> Value:
+        """total + (x0 + w1)(x1 + w0), as assembly: LLVM would move the sums between registers, and spill them."""
+        one, two = (f"{'z' if code.lanes == 16 else 'y'}mm{code.target.registers - back}" for back in (1, 2))
+        text = f"vaddps $2, $5, %{one}; vaddps $3, $4, %{two}; vfmadd231ps %{one}, %{two}, $0"
+        return _assembly(text, f"=v,0,v,v,v,v,~{{{one}}},~{{{two}}}", total, total, *x, *w)
+
+
+def _assembly(text: str, constraints: str, like: Value, *operands: Value) -> Value:
+    """It stays in the order written. Left free, LLVM sometimes gathers a loop's loads at its top, and spills them."""
+    signature = ir.FunctionType(like.llvm.type, [operand.llvm.type for operand in operands])
+    called = like.builder.asm(signature, text, constraints, [operand.llvm for operand in operands], side_effect=True)
+    return Value(like.builder, called, like.dtype, like.lanes)
 
 
 def products_for(left: DType, right: DType) -> Products:

@@ -10,23 +10,32 @@ from compiler.ir.layout import Layout
 from compiler.ir.ops import Assemble, Gather, Pointwise, Scatter
 from compiler.ir.program import Program
 from compiler.ir.views import View, broadcast_shape
+from compiler.kernels.contractor import Contractor, Operands
 from compiler.kernels.gather import Lookup, Update
 from compiler.kernels.kernel import Kernel, Launch, layouts_of
+from compiler.kernels.knobs import Tuning
 from compiler.kernels.pieces import Pieces
 from compiler.kernels.pointwise import PointwiseLoop
-from compiler.kernels.select_contraction import ContractionSelector
+from compiler.kernels.select_attention import attention_launch
+from compiler.kernels.select_contraction import conv_launch, matmul_launch
 from compiler.kernels.stencil import Stencil
 from compiler.kernels.storage import Place
 from compiler.kernels.transpose import BlockTranspose
+
+_WIDEST_STENCIL_GROUP = 12
 
 
 def _anchor(op: Op) -> Op:
     return op.anchor if isinstance(op, Fused) else op
 
 
-def _is_depthwise(node: Node) -> bool:
+def _is_stencil(node: Node) -> bool:
+    """A pool, or a conv whose groups are too narrow to fill a contraction's vectors."""
     op = _anchor(node.op)
-    return isinstance(op, Conv) and 1 < op.groups == node.shape[-1] == node.inputs[0].shape[-1]
+    if not isinstance(op, Conv):
+        return isinstance(op, Pool)
+    width = node.inputs[1].shape[-2]
+    return op.groups > 1 and node.shape[-1] == node.inputs[0].shape[-1] and width <= _WIDEST_STENCIL_GROUP
 
 
 def can_read(node: Node, position: int, layout: Layout) -> bool:
@@ -35,19 +44,19 @@ def can_read(node: Node, position: int, layout: Layout) -> bool:
     if isinstance(op, View):
         return op.look(layout) is not None
     if position == 0 and isinstance(op, Pool | Conv | MatMul):
-        return layout.has_dense_rows or not (isinstance(op, Pool) or _is_depthwise(node) or layout.dtype == UINT8)
+        return layout.has_dense_rows or not (_is_stencil(node) or layout.dtype == UINT8)
     if position == 1 and isinstance(op, Conv | MatMul) and constant_value(node.inputs[1]) is None:
         return layout.is_dense if isinstance(op, Conv) else layout.strides[-1] in (0, 1)
     return not (isinstance(op, Attention) and position in (1, 2)) or layout.strides[-1] in (0, 1)
 
 
 def select_kernel(
-    node: Node, inputs: Sequence[Place], result: Place, contractions: ContractionSelector
+    node: Node, inputs: Sequence[Place], result: Place, contractor: Contractor, tuning: Tuning, sample_rows: int
 ) -> Launch | None:
-    """None if the node's value is already in its place."""
-    op, arity, epilogue = node.op, len(inputs), Program.identity(node.dtype)
+    """None if the node's value is already in its place. `sample_rows` is as in `Operands`."""
+    op, arity, epilogue, prologue = node.op, len(inputs), Program.identity(node.dtype), None
     if isinstance(op, Fused):
-        arity, epilogue, op = op.arity, op.epilogue, op.anchor
+        arity, epilogue, prologue, op = op.arity, op.epilogue, op.prologue, op.anchor
     outer = [*(side.seen_as(side.layout.broadcast(node.shape)) for side in inputs[arity:]), result]
     match op:
         case Pointwise():
@@ -58,15 +67,21 @@ def select_kernel(
             return _gather(op, inputs[0], inputs[1], result)
         case Scatter():
             return Launch(Update(layouts_of([*inputs, result]), op.function), [*inputs, result])
-        case Pool() | Conv() if isinstance(op, Pool) or _is_depthwise(node):
+        case Pool() | Conv() if _is_stencil(node) and _group_width(op, inputs) <= contractor.target.lanes:
             return _stencil(op, inputs[:arity], outer, epilogue)
-        case Conv():
-            return contractions.conv(op, inputs[0], inputs[1], constant_value(node.inputs[1]), outer, epilogue)
-        case MatMul():
-            return contractions.matmul(inputs[0], inputs[1], constant_value(node.inputs[1]), outer, epilogue)
+        case Conv() | MatMul():
+            weights, sides = constant_value(node.inputs[1]), inputs[2:arity]
+            operands = Operands(inputs[0], inputs[1], weights, outer, epilogue, prologue, sides, sample_rows)
+            if isinstance(op, Conv):
+                return conv_launch(op, operands, contractor, tuning)
+            return matmul_launch(operands, contractor, tuning)
         case Attention():
-            return contractions.attention(op, inputs, result)
+            return attention_launch(op, inputs, result, contractor, tuning)
     return None
+
+
+def _group_width(op: Pool | Conv, inputs: Sequence[Place]) -> int:
+    return inputs[1].layout.shape[-2] if isinstance(op, Conv) else 1
 
 
 def _stencil(op: Pool | Conv, inputs: Sequence[Place], outer: list[Place], epilogue: Program) -> Launch:

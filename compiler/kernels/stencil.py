@@ -1,8 +1,9 @@
-"""Pools and depthwise convs: each channel's window is reduced by itself, a vector of channels at a time."""
+"""Pools, and convs with narrow groups: a vector of channels is reduced over its window, with no help from others."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from compiler.ir.contractions import sum_dtype
 from compiler.ir.program import Program, neutral_element
@@ -18,8 +19,8 @@ _PIXELS = 8  # neighbours that are computed together: they share loads, and hide
 
 @dataclass(frozen=True)
 class Stencil(Kernel):
-    """The operands are the image [lines..., x, taps..., C], weights [taps..., C] if `weighted`, then the epilogue's
-    other arguments and the result, all [lines..., x, C]."""
+    """The operands are the image [lines..., x, taps..., C], weights [taps..., group width, C] if `weighted`, then the
+    epilogue's other arguments and the result, all [lines..., x, C]."""
 
     kind = "stencil"
     function: str
@@ -29,6 +30,10 @@ class Stencil(Kernel):
     @property
     def _rank(self) -> int:
         return len(self.operands[-1].shape)
+
+    @property
+    def _group_width(self) -> int:
+        return self.operands[1].shape[-2] if self.weighted else 1
 
     @property
     def _lines(self) -> int:
@@ -44,7 +49,7 @@ class Stencil(Kernel):
 
     @property
     def flops(self) -> int:
-        return 2 * self.operands[0].size * self.weighted
+        return 2 * self.operands[0].size * self._group_width * self.weighted
 
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         code = code.widened_for(step.dtype for step in self.epilogue.steps)
@@ -56,7 +61,7 @@ class Stencil(Kernel):
             starts = [(start + offset_of(layout.pick(line_axes), line), layout.strides) for start, layout in outer]
             for x, pixels in code.pieces(width, ceil_div(width, ceil_div(width, _PIXELS))):
                 corner = image + x * self.operands[0].strides[self._rank - 2]
-                for channel, count in code.pieces(channels, code.lanes):
+                for channel, count in code.pieces(channels, code.lanes - code.lanes % self._group_width):
                     for at, total in enumerate(self._reduce(code, corner, addresses[1], pixels, channel, count)):
                         rows = [Row(start + (x + at) * strides[-2], strides[-1]) for start, strides in starts]
                         store_with_epilogue(code, self.epilogue, total, rows, channel, count)
@@ -72,19 +77,26 @@ class Stencil(Kernel):
         totals = [code.variable(neutral) for _ in range(pixels)]
         with code.loop(0, tap_lines.size) as tap_line:
             start = corner + offset_of(tap_lines, tap_line)
-            loaded: dict[int, Value] = {}
-            factors = [
-                convert(Row.of(weights, self.operands[1], tap_line * taps + tap).load(code, channel, count), dtype)
-                for tap in range(taps * self.weighted)
-            ]
-            for at, variable in enumerate(totals):
-                total = variable.get()
-                for tap in range(taps):
-                    offset = at * pixel_stride + tap * tap_stride
-                    if offset not in loaded:
-                        loaded[offset] = Row(start + offset, image.strides[-1]).load(code, channel, count).to(dtype)
-                    total = EMITTERS[self.function](
-                        loaded[offset] * factors[tap] if self.weighted else loaded[offset], total
+            offsets = {at * pixel_stride + tap * tap_stride for at in range(pixels) for tap in range(taps)}
+            loaded = {
+                at: Row(start + at, image.strides[-1]).load(code, channel, count).to(dtype) for at in sorted(offsets)
+            }
+            sums, width = [variable.get() for variable in totals], self._group_width
+            for member in range(width):
+                # Each lane takes this member of its own group.
+                picks = [min(lane, count - 1) // width * width + member for lane in range(code.lanes)]
+                terms = {at: value.shuffle(picks) for at, value in loaded.items()} if width > 1 else loaded
+                factors = [
+                    Row.of(weights, self.operands[1], (tap_line * taps + tap) * width + member).load(
+                        code, channel, count
                     )
+                    for tap in range(taps * self.weighted)
+                ]
+                for at, tap in product(range(pixels), range(taps)):
+                    term = terms[at * pixel_stride + tap * tap_stride]
+                    sums[at] = EMITTERS[self.function](
+                        term * convert(factors[tap], dtype) if factors else term, sums[at]
+                    )
+            for variable, total in zip(totals, sums, strict=True):
                 variable.set(total)
         return [variable.get() for variable in totals]

@@ -27,7 +27,7 @@ class WinogradConv(Kernel):
     """The operands are the image [N, H, W, C], the constants of `products`, the plain weights [taps, taps, C, filters],
     then the epilogue's other arguments and the result.
 
-    `products` takes [parts, positions, tiles, C] to [parts, positions, tiles, filters / parts]. A task does one part.
+    `products` takes [parts, positions, groups, tiles, channels] to [..., tiles, filters]. A task does one part.
     """
 
     kind = "winograd"
@@ -43,14 +43,13 @@ class WinogradConv(Kernel):
 
     @property
     def tasks(self) -> int:
-        return ceil_div(math.prod(self.grid), self.products.rows) * self.products.operands[0].shape[0]
+        return ceil_div(math.prod(self.grid), self.products.operands[0].shape[3]) * self.products.operands[0].shape[0]
 
     @property
     def flops(self) -> int:
         """Of the direct conv, so that rates compare."""
-        return (
-            2 * self.operands[-1].size * self.operands[0].shape[-1] * self.transforms[0].taps * self.transforms[1].taps
-        )
+        taps = self.transforms[0].taps * self.transforms[1].taps
+        return 2 * self.operands[-1].size * self.products.operands[0].shape[-1] * taps
 
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         _TaskWriter(self, code, addresses, task).write()
@@ -60,7 +59,8 @@ class _TaskWriter:
     def __init__(self, kernel: WinogradConv, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         self.kernel, self.code, self.addresses = kernel, code, addresses
         self.before, self.after = kernel.products.operands[0], kernel.products.operands[-1]
-        self.parts, self.positions, self.block, self.filters = self.after.shape
+        self.parts, self.positions, self.groups, self.block, group_filters = self.after.shape
+        self.filters = self.groups * group_filters
         self.part, self.first_tile = task % self.parts, task // self.parts * self.block
         self.weights_at = len(kernel.products.operands) - 1
 
@@ -71,12 +71,12 @@ class _TaskWriter:
         )
         last_tile = math.prod(kernel.grid) - 1
         with code.loop(0, self.block) as at:  # a short last block repeats its last tile
-            self._transform_input((self.first_tile + at).at_most(last_tile), inputs + at * self.before.strides[2])
+            self._transform_input((self.first_tile + at).at_most(last_tile), inputs + at * self.before.strides[3])
         share = kernel.products.tasks // self.parts
         with code.loop(self.part * share, (self.part + 1) * share) as task:
             kernel.products.emit(code, [inputs, *self.addresses[1 : self.weights_at], sums], task)
         with code.loop(self.first_tile, (self.first_tile + self.block).at_most(last_tile + 1)) as tile:
-            is_finite = self._transform_sums(tile, sums + (tile - self.first_tile) * self.after.strides[2])
+            is_finite = self._transform_sums(tile, sums + (tile - self.first_tile) * self.after.strides[3])
             with code.when(~is_finite):
                 self._convolve_directly(tile)
 
@@ -97,7 +97,7 @@ class _TaskWriter:
     def _transform_input(self, tile: Value, destination: Address) -> None:
         code, (down, across) = self.code, self.kernel.transforms
         pixels = [[self._pixel(0, tile, y, x) for x in range(across.size)] for y in range(down.size)]
-        for channel, count in code.pieces(self.before.shape[-1], code.lanes):
+        for channel, count in code.pieces(self.kernel.operands[0].shape[-1], code.lanes):
             rows = [_apply(across.of_input, [pixel.load(code, channel, count) for pixel in line]) for line in pixels]
             for x, column in enumerate(zip(*rows, strict=True)):
                 for y, value in enumerate(_apply(down.of_input, column)):
@@ -135,6 +135,7 @@ class _TaskWriter:
             y, x = (pixels - 1 - countdown) // across.outputs, (pixels - 1 - countdown) % across.outputs
             for channel, count in code.pieces(self.filters, code.lanes):
                 column, total = self.part * self.filters + channel, code.variable(code.vector(0, FLOAT32))
+                first = column // (weights.shape[-1] // self.groups) * channels
                 with code.loop(0, down.taps * across.taps) as tap:
                     pixel = self._pixel(0, tile, y + tap // across.taps, x + tap % across.taps)
                     with code.loop(0, channels) as depth:
@@ -142,7 +143,8 @@ class _TaskWriter:
                             code, column, count
                         )
                         total.set(
-                            (pixel.start + depth * pixel.stride).load(code.lanes, stride=0) * convert(factor, FLOAT32)
+                            (pixel.start + (first + depth) * pixel.stride).load(code.lanes, stride=0)
+                            * convert(factor, FLOAT32)
                             + total.get()
                         )
                 store_with_epilogue(

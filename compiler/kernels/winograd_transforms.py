@@ -4,7 +4,7 @@ It is Toom-Cook multiplication, transposed: evaluate two polynomials at some poi
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -12,8 +12,10 @@ from numpy.polynomial import polynomial
 from compiler.ir.graph import Array
 
 # Infinity is always the last. Points come in pairs of near-unit size, which keeps the matrices' entries close to 1.
-_POINTS = {1: (), 4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5), 8: (0, 1, -1, 0.5, -0.5, 2, -2)}
-SIZES = tuple(_POINTS)
+_PAIRS = [(1,), (0.625, 1.5), (0.5, 1, 2), (0.375, 0.875, 1.25, 2)]
+_POINTS = {1: ()} | {2 * len(sizes) + 2: (0, *(size * sign for size in sizes for sign in (1, -1))) for sizes in _PAIRS}
+_MOST_ERROR_GROWTH = 32  # which leaves a layer about 2e-6 from exact
+_MOST_OUTPUTS = 6  # more would spare few products, and waste more at the image's edge
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,22 @@ class Transform:
     @property
     def of_products(self) -> Array:
         return _evaluation(self.size, self.outputs).T
+
+    @cached_property
+    def error_growth(self) -> float:
+        """The rounding error of the worst output on random data, over that of direct sums."""
+        products = np.linalg.norm(self.of_input, axis=1) * np.linalg.norm(self.of_weights, axis=1)
+        return float(np.linalg.norm(self.of_products * products, axis=1).max() / self.taps**0.5)
+
+
+@cache
+def transforms_for(taps: int) -> list[Transform]:
+    sizes = (size for size in _POINTS if 1 < taps < size < taps + _MOST_OUTPUTS or size == taps == 1)
+    return [Transform(size - taps + 1, taps) for size in sizes]
+
+
+def is_accurate(down: Transform, across: Transform) -> bool:
+    return down.error_growth * across.error_growth <= _MOST_ERROR_GROWTH
 
 
 def _evaluation(size: int, coefficients: int) -> Array:

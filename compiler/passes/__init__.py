@@ -7,6 +7,7 @@ from functools import partial
 from compiler.ir.graph import Graph
 from compiler.ir.verify import verify
 from compiler.passes.combine_parallel import batch_matmul_policy, combine_parallel, conv_policy, dense_policy
+from compiler.passes.drop_unread import drop_unread
 from compiler.passes.fold_constants import fold_constants
 from compiler.passes.fold_quantisation import fold_quantisation
 from compiler.passes.fold_scales import fold_scales
@@ -14,6 +15,7 @@ from compiler.passes.fuse_attention import fuse_attention
 from compiler.passes.fuse_concat import fuse_concat, push_into_concat
 from compiler.passes.fuse_epilogues import fuse_epilogues
 from compiler.passes.fuse_pointwise import fuse_pointwise
+from compiler.passes.fuse_prologues import fuse_prologues
 from compiler.passes.insert_copies import insert_copies
 from compiler.passes.keep_halves import keep_halves
 from compiler.passes.log import PassLog
@@ -21,6 +23,8 @@ from compiler.passes.merge_duplicates import merge_duplicates
 from compiler.passes.rewrite import Rule, rewrite
 from compiler.passes.simplify_views import simplify_views
 from compiler.passes.sink_views import sink_views
+from compiler.passes.split_samples import split_samples
+from compiler.passes.swap_pools import swap_pools
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ PASSES = (
     _rule(fold_constants, level=1),
     Pass("sink_views", 2, sink_views),
     Pass("merge_duplicates", 1, merge_duplicates),
+    Pass("drop_unread", 2, drop_unread),
+    _rule(swap_pools, level=3),
     _rule(push_into_concat, level=2),
     _rule(fold_scales, level=2),
     Pass("combine_parallel_conv", 3, partial(combine_parallel, policy=conv_policy)),
@@ -51,11 +57,20 @@ PASSES = (
     _rule(fuse_attention, level=2),
     _rule(fuse_epilogues, level=2),
     _rule(fuse_concat, level=2),
+    _rule(fuse_prologues, level=2),
+    Pass("split_samples", 3, split_samples),
     Pass("insert_copies", 0, insert_copies),
 )
 
 # These leave the graph alone and shape its kernels and memory, so `codegen.plan` applies them.
-PLANNING_LEVELS = {"write_in_place": 2, "winograd": 3, "pair_products": 3, "vectorise_copies": 1, "reuse_memory": 1}
+PLANNING_LEVELS = {
+    "write_in_place": 2,
+    "winograd": 3,
+    "pair_products": 3,
+    "strassen": 3,
+    "vectorise_copies": 1,
+    "reuse_memory": 1,
+}
 LEVELS = {entry.name: entry.level for entry in PASSES} | PLANNING_LEVELS
 OPTIONAL = [name for name, level in LEVELS.items() if level > 0]
 

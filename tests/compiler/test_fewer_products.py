@@ -1,4 +1,4 @@
-"""Winograd convs and paired products keep fp32 accuracy, and keep samples apart, on any input."""
+"""Winograd convs, paired products and Strassen's method keep fp32 accuracy, and keep samples apart, on any input."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 import compiler
 from tests.compiler.graphs import check, every_target, model, normal, reference
 
-ROWS, DEPTH, COLUMNS = 29, 1543, 203
+ROWS, DEPTH, COLUMNS = 101, 1543, 523
 
 
 def scales(count, decades, seed):
@@ -30,32 +30,68 @@ OPERANDS = {
     "columns of mixed scale": (X, W * scales(COLUMNS, 1, 5)),
     "one outlier": (replaced(X, np.s_[:, 7], 1e5), W),
     "one-hot rows": (np.eye(ROWS, DEPTH, dtype=np.float32), W),
+    "one-hot rows beside dense ones": (replaced(np.sign(X) * 1.9, np.s_[::2], np.eye(ROWS, DEPTH)[::2]), W),
+    "two outliers that are paired": (replaced(X, np.s_[:, [7, 7 + 258, 7 + 516]], 1e5), W),
     "large features that meet zero weights": (replaced(X, np.s_[:, ::3], 1e20), replaced(W, np.s_[::3], 0)),
     "sparse weights": (X, W * (np.abs(W) > 2.5)),
 }
 
 
-def multiply(x, w, **options):
-    compiled = compiler.compile(model(f"float{list(x.shape)} x", "y = MatMul(x, w)", w=w), **options)
-    assert compiled.pass_counts()["pair_products"] == 1
-    return compiled.run([x])[0]
+METHODS = {"paired": ["strassen"], "strassen": ["pair_products"], "both": []}
+every_method = pytest.mark.parametrize("disable", METHODS.values(), ids=METHODS)
 
 
-@pytest.mark.parametrize("name", OPERANDS)
-def test_each_row_of_paired_products_is_accurate(name, add_pipes):
-    x, w = OPERANDS[name]
+def multiply(x, w, disable, **options):
+    """`x` is one sample."""
+    compiled = compiler.compile(model(f"float{[1, *x.shape]} x", "y = MatMul(x, w)", w=w), disable=disable, **options)
+    counts = compiled.pass_counts()
+    assert [name for name in ("strassen", "pair_products") if not counts[name]] == disable
+    return compiled.run([x[None]])[0][0]
+
+
+def worst_row_error(result, x, w):
     exact = x.astype(np.float64) @ w
-    assert (np.linalg.norm(multiply(x, w, threads=2) - exact, axis=1) / np.linalg.norm(exact, axis=1)).max() < 1e-5
+    return (np.linalg.norm(result - exact, axis=-1) / np.linalg.norm(exact, axis=-1)).max()
 
 
-def test_zeros_infinities_and_nans_stay_in_their_rows(add_pipes):
+@every_method
+@pytest.mark.parametrize("name", OPERANDS)
+def test_each_row_is_accurate(name, disable, add_pipes):
+    x, w = OPERANDS[name]
+    assert worst_row_error(multiply(x, w, disable, threads=2), x, w) < 1e-5
+
+
+@every_method
+def test_eight_lanes_are_accurate_too(disable, add_pipes):
+    assert worst_row_error(multiply(X, W, disable, target="avx2"), X, W) < 1e-5
+
+
+@every_method
+def test_zeros_infinities_and_nans_stay_in_their_rows(disable, add_pipes):
     w, x = replaced(W, np.s_[:, 5], 0), X.copy()
     x[1], x[3, 9], x[5, -1], x[7, 0] = 0, np.inf, np.nan, -np.inf
-    result = multiply(x, w)
-    np.testing.assert_array_equal(result[::2], multiply(X, w)[::2])
+    result = multiply(x, w, disable)
+    assert worst_row_error(result[::2], x[::2], w) < 1e-5
     assert not result[::2, 5].any()
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(result[1:8:2], (x[1:8:2, :, None] * w).sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("shape", "body", "fires"),
+    [
+        ((3, 51, DEPTH), "y = MatMul(x, w)", True),
+        ((2, 50, DEPTH), "f = Flatten<axis=2>(x) y = MatMul(f, w)", True),
+        ((ROWS, DEPTH), "y = MatMul(x, w)", False),
+        ((10, 10, DEPTH), "t = Transpose<perm=[1,0,2]>(x) m = MatMul(t, w) y = Transpose<perm=[1,0,2]>(m)", False),
+    ],
+    ids=["odd rows", "flattened", "a sample a row", "sequence first"],
+)
+def test_strassen_never_changes_a_bit_of_another_sample(shape, body, fires, add_pipes):
+    compiled, x = check(model(f"float{list(shape)} x", body, w=W)), normal(*shape)
+    assert compiled.pass_counts()["strassen"] == fires
+    before, after = (compiled.run([given])[0].reshape(len(x), -1) for given in (x, replaced(x, 0, x[0] ** 3)))
+    np.testing.assert_array_equal(before[1:], after[1:])
 
 
 @pytest.mark.parametrize(
@@ -82,6 +118,7 @@ def test_a_strided_conv_is_paired(add_pipes):
         ((3, 48, 13, 13), (64, 5, 5), 3),
         ((1, 96, 17, 17), (96, 1, 7), 2),
         ((1, 96, 17, 17), (96, 3, 1), 1),
+        ((1, 64, 23, 20), (80, 7, 1), 1),
     ],
 )
 def test_winograd_with_a_residual(image, weights, threads, target):
@@ -104,3 +141,10 @@ def test_winograd_does_not_spread_an_infinity(target):
     (poisoned,), (expected,) = compiled.run([x]), reference(proto, {"x": x})
     np.testing.assert_array_equal(poisoned[::2], clean[::2])
     np.testing.assert_allclose(poisoned[1], expected[1], atol=1e-5 * clean.max())
+
+
+@every_target
+def test_grouped_winograd_keeps_an_infinity_in_its_group(target):
+    proto = model("float[1,96,16,16] x", "y = Conv<pads=[1,1,1,1], group=3>(x, w)", w=normal(96, 32, 3, 3))
+    x = replaced(normal(1, 96, 16, 16), (0, 40, 5, 5), np.inf)
+    assert check(proto, {"x": x}, target=target).pass_counts()["winograd"] == 1

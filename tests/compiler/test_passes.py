@@ -26,6 +26,9 @@ CONSTANTS = {
     "matrix": [6, 16],
     "two": 2.0,
     "first": [0],
+    "one": [1],
+    "large": normal(1024, 512),
+    "narrow": normal(1024, 16),
     "wide": normal(32, 32, 3, 3),
     "square": normal(288, 288),
     "zero": np.uint8(100),
@@ -41,6 +44,7 @@ CONSTANTS = {
 NORM = "BatchNormalization(c, v, v, v, positive)"
 
 QDQ = "q = QuantizeLinear(x, two, zero) d = DequantizeLinear(q, two, zero)"
+HALVING = "kernel_shape=[2,2], strides=[2,2]"
 SCORES = "t = Transpose(x) s = MatMul(x, t) p = Softmax(s)"
 
 
@@ -88,6 +92,19 @@ CASES = {
     "combine_parallel_batch_matmul": parallel("float[2,6,16] x", "r# = MatMul(x, s#)"),
     "winograd": ("float[3,32,14,14] x", "y = Conv<pads=[1,1,1,1]>(x, wide)", "y = Conv<strides=[2,2]>(x, wide)"),
     "pair_products": ("float[24,288] x", "y = MatMul(x, square)", "r = ReduceMax(x, first) y = MatMul(r, square)"),
+    "strassen": ("float[1,100,1024] x", "y = MatMul(x, large)", "y = MatMul(x, narrow)"),
+    "drop_unread": (
+        MATRIX,
+        "a = MatMul(x, m) y = Slice(a, first, one)",
+        "a = MatMul(x, m) s = Slice(a, first, one) y = Add(a, s)",
+    ),
+    "swap_pools": (IMAGE, f"c = Conv(x, w) y = AveragePool<{HALVING}>(c)", f"c = Conv(x, w) y = MaxPool<{HALVING}>(c)"),
+    "fuse_prologues": (MATRIX, "a = Mul(x, v) y = MatMul(a, m)", "a = Mul(x, v) b = MatMul(a, m) y = Add(b, a)"),
+    "split_samples": (
+        "float[4,16,128,160] x",
+        "c = Conv(x, w) y = Conv(c, w)",
+        "r = Softmax<axis=0>(x) y = Conv(r, w)",
+    ),
     "vectorise_copies": (MATRIX, "y = Transpose(x)", "y = Reshape(x, flat)"),
     "write_in_place": (MATRIX, "a = MatMul(x, m) y = Concat<axis=1>(a, x)", "y = Concat<axis=1>(x, x)"),
     "reuse_memory": (MATRIX, "a = MatMul(x, m) y = MatMul(a, m)", "y = Relu(x)"),

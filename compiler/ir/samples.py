@@ -1,0 +1,56 @@
+"""Follows the samples of a batch through a graph. A sample is an index along the first axis of the inputs."""
+
+import math
+from dataclasses import dataclass
+
+from compiler.ir.axes import source_axes
+from compiler.ir.graph import Graph, Node
+from compiler.ir.views import Slice
+
+
+@dataclass(frozen=True)
+class Samples:
+    """These samples share `axis` equally and in order, and none has met another."""
+
+    indices: range
+    axis: int = 0  # always 0 for a single sample, which has the whole tensor to itself
+
+
+def find_samples(graph: Graph) -> dict[Node, Samples | None]:
+    """None where the trail is lost, or samples have been mixed. A node that no sample reaches is left out."""
+    count = max((source.shape[0] for source in graph.inputs if source.rank > 1), default=1)
+    found: dict[Node, Samples | None] = {}
+    for node in graph.nodes:
+        reached = {at: found[source] for at, source in enumerate(node.inputs) if source in found}
+        if node.op.is_input and (count == 1 or node.shape[:1] == (count,)):
+            found[node] = Samples(range(count))
+        elif node.op.is_input and node.shape[:1] not in ((), (1,)):
+            found[node] = None
+        elif reached:
+            found[node] = _follow(node, reached)
+    return found
+
+
+def _follow(node: Node, reached: dict[int, Samples | None]) -> Samples | None:
+    first = next(iter(reached.values()))
+    if first is None or any(samples is None or samples.indices != first.indices for samples in reached.values()):
+        return None
+    if len(first.indices) == 1:
+        return first
+    for axis, extent in enumerate(node.shape):
+        axes = source_axes(node, axis) if extent % len(first.indices) == 0 else None
+        if axes and all(samples.axis == axes[at] for at, samples in reached.items() if samples):
+            return Samples(first.indices, axis)
+    if isinstance(node.op, Slice):
+        taken, share = node.op.ranges[first.axis], node.inputs[0].shape[first.axis] // len(first.indices)
+        if taken.step == 1 and taken.start % share == taken.stop % share == 0:
+            indices = first.indices[taken.start // share : taken.stop // share]
+            return Samples(indices, first.axis if len(indices) > 1 else 0)
+    return None
+
+
+def rows_of_a_sample(node: Node, samples: Samples | None) -> int:
+    """Counting along all axes but the last, rows come in runs of this many that are one sample's."""
+    if samples is None or (len(samples.indices) > 1 and samples.axis == node.rank - 1):
+        return 1
+    return math.prod(node.shape[samples.axis : -1]) // len(samples.indices)

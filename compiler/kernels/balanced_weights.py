@@ -1,0 +1,103 @@
+"""Prepares weights for `BalancedContraction`: all the work that can be done when compiling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from compiler.ir.graph import FLOAT32, Array, Shape
+from compiler.kernels.kernel import ceil_div, round_up
+
+TRIPLES_A_TURN = 2
+_SAFE_RANGE = 2.0**40  # of a row's norm, either way: scaling by such powers of two is exact
+_HEAVIEST_PAIRS = 8  # the mean square of w0 * w1 in a column. It is 1 for normal weights, and errors grow with its root
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The signs of a block multiplication. Quarters go row by row."""
+
+    left: tuple[Shape, ...]  # for each product, of the left operand's quarters
+    right: tuple[Shape, ...]
+    result: tuple[Shape, ...]  # for each quarter, of the products
+    right_again: tuple[Shape, ...]  # for each quarter of the right operand, of its sums
+
+
+STRASSEN = Scheme(
+    left=((1, 0, 0, 1), (0, 0, 1, 1), (1, 0, 0, 0), (0, 0, 0, 1), (1, 1, 0, 0), (-1, 0, 1, 0), (0, 1, 0, -1)),
+    right=((1, 0, 0, 1), (1, 0, 0, 0), (0, 1, 0, -1), (-1, 0, 1, 0), (0, 0, 0, 1), (1, 1, 0, 0), (0, 0, 1, 1)),
+    result=((1, 0, 0, 1, -1, 0, 1), (0, 0, 1, 0, 1, 0, 0), (0, 1, 0, 1, 0, 0, 0), (1, -1, 1, 0, 0, 1, 0)),
+    right_again=((0, 1, 0, 0, 0, 0, 0), (0, 0, 1, 0, 1, 0, 0), (0, 1, 0, 1, 0, 0, 0), (0, 0, 0, 0, 1, 0, 0)),
+)
+
+
+@dataclass(frozen=True)
+class BalancedWeights:
+    """weights[d, c] = depth_scales[d] * balanced[d, c] * column_scales[c], where both scales are powers of two."""
+
+    triples: (
+        Array  # `balanced`, or Strassen's sums of it in turn, with rows t, third + t and 2 * third + t side by side
+    )
+    depth_scales: Array
+    column_scales: Array
+    column_terms: Array  # the sums of w0 * w1; for Strassen, [vectors, products, lanes]
+
+    @property
+    def tables(self) -> list[Array]:
+        return [self.depth_scales, self.column_scales, self.column_terms]
+
+
+def _nearest_power_of_two(values: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.exp2(np.rint(np.log2(values))), FLOAT32)
+
+
+def _inverse(scales: Array) -> Array:
+    return np.asarray(1 / np.where(scales == 0, np.inf, scales), FLOAT32)
+
+
+def triples_in(depth: int, fold: int) -> int:
+    """In each of `fold` parts of the depth."""
+    return round_up(ceil_div(depth, 3 * fold), TRIPLES_A_TURN)
+
+
+def balance_weights(weights: Array, lanes: int, is_strassen: bool) -> BalancedWeights | None:
+    """For weights [..., depth, columns]. None if they are too extreme or too uneven for the result to be accurate."""
+    (*batch, depth, columns), fold = weights.shape, 1 + is_strassen
+    third, width = triples_in(depth, fold), round_up(columns, fold * lanes)
+    weights = weights.astype(FLOAT32, copy=False)
+    with np.errstate(all="ignore"):
+        norms = np.sqrt(np.einsum("...dc,...dc->...d", weights, weights) / columns)
+    is_extreme = ~((norms > 1 / _SAFE_RANGE) & (norms < _SAFE_RANGE))
+    if weights[is_extreme].any():
+        return None
+    # Random signs stop the products x0 * x1 of a ReLU's outputs from piling up in the sums.
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], FLOAT32), depth)
+    depth_scales = _nearest_power_of_two(norms) * signs
+    triples = np.zeros((*batch, fold, third, 3, width), FLOAT32)
+    for at in range(3 * fold):
+        rows = slice(at * third, (at + 1) * third)
+        factors = _inverse(depth_scales[..., rows, None])
+        np.multiply(weights[..., rows, :], factors, out=triples[..., at // 3, : factors.shape[-2], at % 3, :columns])
+    balanced = triples.reshape(*batch, -1, width)
+    column_scales = _nearest_power_of_two(np.sqrt(np.einsum("...dc,...dc->...c", balanced, balanced) / depth))
+    if balanced.swapaxes(-1, -2)[column_scales < 1 / _SAFE_RANGE].any():
+        return None
+    balanced *= _inverse(column_scales[..., None, :])
+    pairs = triples[..., 0, :] * triples[..., 1, :]
+    heaviness = np.einsum("...ftc,...ftc->...c", pairs, pairs) / (fold * third)
+    if np.sum(heaviness * column_scales**2) > _HEAVIEST_PAIRS * np.sum(column_scales**2):
+        return None
+    if is_strassen:
+        triples = _strassen_sums(triples, lanes)
+        pairs = triples[..., 0, :] * triples[..., 1, :]
+    terms = pairs.sum(axis=-2, dtype=np.float64).astype(FLOAT32)
+    by_vector = terms.reshape(*terms.shape[:-1], -1, lanes).swapaxes(-2, -3).reshape(*batch, -1)
+    return BalancedWeights(triples.reshape(*batch, -1, width // fold), depth_scales, column_scales, by_vector)
+
+
+def _strassen_sums(triples: Array, lanes: int) -> Array:
+    """[..., 2, third, 3, columns] to [..., 7, third, 3, columns / 2]."""
+    *batch, _, third, _, _ = triples.shape
+    vectors = triples.reshape(*batch, 2, 3 * third, -1, 2, lanes)
+    quarters = np.moveaxis(vectors, -2, -4).reshape(*batch, 4, -1)
+    return np.asarray(np.array(STRASSEN.right, FLOAT32) @ quarters).reshape(*batch, len(STRASSEN.right), third, 3, -1)
