@@ -1,5 +1,6 @@
 """LLVM modules to object code."""
 
+import gc
 from functools import cache
 from typing import Any
 
@@ -26,10 +27,10 @@ def target_machine(target: Target) -> Any:
     )
 
 
-def optimise(module: Any, machine: Any) -> Any:
+def _optimise(module: Any, machine: Any, context: Any) -> Any:
     """Loops arrive tiled, vectorised and unrolled. LLVM only tidies up, and must not reshape them."""
     module.triple = machine.triple
-    parsed = llvm.parse_assembly(str(module), llvm.create_context())
+    parsed = llvm.parse_assembly(str(module), context)
     parsed.data_layout = str(machine.target_data)
     parsed.verify()
     passes = llvm.create_new_module_pass_manager()
@@ -45,22 +46,31 @@ def optimise(module: Any, machine: Any) -> Any:
 
 def object_code(module: Any, target: Target) -> bytes:
     machine = target_machine(target)
-    return bytes(machine.emit_object(optimise(module, machine)))
+    return bytes(machine.emit_object(_optimise(module, machine, llvm.create_context())))
 
 
 def kernel_module(symbols: dict[Kernel, str], target: Target) -> tuple[Any, int]:
-    """Also gives the scratch bytes that a thread needs. A kernel returns 0 unless an index was out of range."""
-    module, scratch_bytes = ir.Module(), 0
+    """Optimised. Also gives the scratch bytes that a thread needs."""
+    machine, context, scratch_bytes = target_machine(target), llvm.create_context(), 0
+    whole = _optimise(ir.Module(), machine, context)
     for kernel, symbol in symbols.items():
-        code = Emitter(module, symbol, target)
-        addresses = [code.pointer(code.words + at, layout.dtype) for at, layout in enumerate(kernel.operands)]
-        kernel.emit(code, addresses, code.number)
-        code.finish()
-        scratch_bytes = max(scratch_bytes, sum(code.scratch_sizes))
-    return module, scratch_bytes
+        module = ir.Module()
+        scratch_bytes = max(scratch_bytes, _emit(kernel, Emitter(module, symbol, target)))
+        whole.link_in(_optimise(module, machine, context))
+        del module
+        gc.collect(0)  # as Python objects, all of a model's instructions would take over 100 MB
+    return whole, scratch_bytes
+
+
+def _emit(kernel: Kernel, code: Emitter) -> int:
+    """Gives its scratch bytes. A kernel returns 0 unless an index was out of range."""
+    addresses = [code.pointer(code.words + at, layout.dtype) for at, layout in enumerate(kernel.operands)]
+    kernel.emit(code, addresses, code.number)
+    code.finish()
+    return sum(code.scratch_sizes)
 
 
 def compile_kernels(symbols: dict[Kernel, str], target: Target) -> tuple[bytes, int]:
     """Object code, and the scratch bytes that a thread needs."""
     module, scratch_bytes = kernel_module(symbols, target)
-    return object_code(module, target), scratch_bytes
+    return bytes(target_machine(target).emit_object(module)), scratch_bytes

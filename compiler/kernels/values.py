@@ -30,8 +30,15 @@ def _constant(data: bytes, dtype: DType) -> Any:
     return elements[0] if len(elements) == 1 else ir.Constant(llvm_type(dtype, len(elements)), elements)
 
 
+@lru_cache(maxsize=4096)
+def _whole_number(number: int, dtype: DType, lanes: int) -> Any:
+    return _constant(np.full(lanes, number, dtype).tobytes(), dtype)
+
+
 def literal(builder: Any, numbers: Any, dtype: DType, lanes: int = 1) -> Value:
     """One number for all lanes, or one for each."""
+    if isinstance(numbers, int):  # most are offsets, and NumPy would take longer than the instruction
+        return Value(builder, _whole_number(numbers, dtype, lanes), dtype, lanes)
     return Value(builder, _constant(np.full(lanes, numbers, dtype).tobytes(), dtype), dtype, lanes)
 
 
@@ -43,11 +50,12 @@ def call_external(builder: Any, name: str, result: Any, arguments: Sequence[Any]
     return builder.call(declared, arguments)
 
 
+@cache
 def type_suffix(dtype: DType, lanes: int) -> str:
     return (f"v{lanes}" if lanes > 1 else "") + str(llvm_type(dtype).intrinsic_name)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)  # never changed, but a frozen class is three times as slow to make
 class Value:
     """`//` and `%` are for indices, which are never negative."""
 
