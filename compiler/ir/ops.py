@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from compiler.ir.graph import Array, Op, Shape, TensorType, require
+from compiler.ir.graph import Array, Op, Shape, ShapeError, TensorType, require
 from compiler.ir.program import FUNCTIONS, Argument, Program, Statistic
 from compiler.ir.views import broadcast_shape
 
@@ -47,7 +47,8 @@ class Pointwise(Op):
         for step in self.program.steps:
             shape = broadcast_shape((1,) * inputs[0].rank, *(shapes[operand] for operand in step.operands))
             if isinstance(step, Argument):
-                require(step.dtype == inputs[step.index].dtype, f"expected {step.dtype}, got {inputs[step.index]}")
+                if step.dtype != inputs[step.index].dtype:
+                    raise ShapeError(f"expected {step.dtype}, got {inputs[step.index]}")
                 shape = inputs[step.index].shape
             elif isinstance(step, Statistic):
                 shape = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(shape))

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -93,6 +94,7 @@ class Broadcast(View):
         return source.broadcast(self.shape)
 
 
+@lru_cache(maxsize=4096)
 def broadcast_shape(*shapes: Shape) -> Shape:
     """Inside the IR, shapes broadcast only at equal rank."""
     extents = [set(axis) - {1} for axis in zip(*shapes, strict=True)]
