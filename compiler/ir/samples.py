@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 
 from compiler.ir.axes import source_axes
+from compiler.ir.fused import PointwiseAssemble
 from compiler.ir.graph import Graph, Node
+from compiler.ir.ops import Assemble
 from compiler.ir.views import Slice
 
 
@@ -32,14 +34,18 @@ def find_samples(graph: Graph) -> dict[Node, Samples | None]:
 
 
 def _follow(node: Node, reached: dict[int, Samples | None]) -> Samples | None:
-    first = next(iter(reached.values()))
-    if first is None or any(samples is None or samples.indices != first.indices for samples in reached.values()):
+    known = {at: samples for at, samples in reached.items() if samples}
+    first = next(iter(known.values()), None)
+    if first is None or any(samples.indices != first.indices for samples in known.values()):
+        return None
+    # An operand such as a mask must line up with the samples that it meets, or the model itself mixes them.
+    if len(known) < len(reached) and (len(first.indices) == 1 or isinstance(node.op, Assemble | PointwiseAssemble)):
         return None
     if len(first.indices) == 1:
         return first
     for axis, extent in enumerate(node.shape):
         axes = source_axes(node, axis) if extent % len(first.indices) == 0 else None
-        if axes and all(samples.axis == axes[at] for at, samples in reached.items() if samples):
+        if axes and all(samples.axis == axes[at] for at, samples in known.items()):
             return Samples(first.indices, axis)
     if isinstance(node.op, Slice):
         taken, share = node.op.ranges[first.axis], node.inputs[0].shape[first.axis] // len(first.indices)

@@ -15,7 +15,8 @@ from compiler.kernels.address import Address
 from compiler.kernels.balanced_weights import TRIPLES_A_TURN
 from compiler.kernels.contraction import Vectors
 from compiler.kernels.emitter import Emitter
-from compiler.kernels.kernel import across_each, across_lanes, ceil_div, odd_lines
+from compiler.kernels.kernel import Sum, ceil_div, odd_lines
+from compiler.kernels.lanes import across_each, across_lanes
 from compiler.kernels.products import PairProducts
 from compiler.kernels.staged_contraction import StagedContraction, StagedWriter
 from compiler.kernels.storage import CACHE_LINE
@@ -142,7 +143,7 @@ class BalancedWriter(StagedWriter):
                 x = self.lines + (step % 3 * self.third + step // 3)
                 for total, term in zip(totals, self.plain_terms(x, panel + step * strides[-2], vectors), strict=True):
                     total.set(total.get() + term)
-            self.store_scaled([total.get() for total in totals], row, column, vectors)
+            self.store(self.scaled_back([total.get() for total in totals], row, column, vectors))
 
     def plain_terms(self, x: Address, weights: Address, vectors: Vectors) -> list[Value]:
         """One step's products, for each vector of the panel."""
@@ -154,18 +155,17 @@ class BalancedWriter(StagedWriter):
         row_term = (self.row_terms + row_entry).load(self.code.lanes, stride=0)
         return total - (row_term + (self.starts[COLUMN_TERMS] + column_entry).load(self.code.lanes))
 
-    def store_row(self, sums: list[Value], row: Index, column: Index, vectors: Vectors) -> None:
+    def finished(self, totals: list[Value], row: Index, column: Index, vectors: Vectors) -> list[Sum]:
         starts = (column + start for start, _ in vectors)
-        exact = [self.without_pair_terms(total, row, start) for total, start in zip(sums, starts, strict=True)]
-        self.store_scaled(exact, row, column, vectors)
+        exact = [self.without_pair_terms(total, row, start) for total, start in zip(totals, starts, strict=True)]
+        return self.scaled_back(exact, row, column, vectors)
 
-    def store_scaled(self, sums: list[Value], row: Index, column: Index, vectors: Vectors) -> None:
+    def scaled_back(self, totals: list[Value], row: Index, column: Index, vectors: Vectors) -> list[Sum]:
         lanes = self.code.lanes
         row_scale = (self.row_scales + row).load(lanes, stride=0)
         column_scales = ((self.starts[_COLUMN_SCALES] + column + start).load(lanes) for start, _ in vectors)
-        super().store_row(
-            [total * scale * row_scale for total, scale in zip(sums, column_scales, strict=True)], row, column, vectors
-        )
+        scaled = [total * scale * row_scale for total, scale in zip(totals, column_scales, strict=True)]
+        return super().finished(scaled, row, column, vectors)
 
 
 def _larger(first: Value, second: Value) -> Value:

@@ -16,15 +16,16 @@ from compiler.ir.program import Program
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.contraction_schedule import Schedule
 from compiler.kernels.emitter import Emitter, Variable
-from compiler.kernels.functions import weight_of
-from compiler.kernels.kernel import Kernel, Row, ceil_div, round_up, store_with_epilogue
+from compiler.kernels.functions import LIGHT_PROGRAM, weight_of
+from compiler.kernels.kernel import Kernel, Row, Sum, ceil_div, round_up, store_with_epilogue
 from compiler.kernels.products import Products
 from compiler.kernels.storage import CACHE_LINE
 from compiler.kernels.values import Index, Value
 
 _UNROLL = 4  # steps in depth for each turn of the loop; more only fills the instruction cache
 _LONGEST_UNROLL = 24  # where the innermost axes are short, as with 3 colour channels, they are unrolled whole
-_HEAVIEST_UNROLLED_EPILOGUE = 8  # instructions; a longer one loops over the tile, which keeps the code small
+
+_LEAST_AHEAD = 12 << 10  # bytes of weights: those that are used while one arrives from memory
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class TaskWriter:
         self.turns = min(ceil_div(self.schedule.block_depth, self.unrolled.size), self.pass_turns)  # in one block
         self.is_blocked = self.turns < self.looped.size
         held_rows = self.schedule.task_rows if self.is_blocked else self.schedule.tile_rows
+        self.is_heavy = weight_of(kernel.epilogue) > LIGHT_PROGRAM
         self.width = kernel.operands[1].shape[-1]
         self.held_stride = held_rows // self.fold * self.width + code.lanes
         self.held_sums = code.scratch(self.passes * self.held_stride, kernel.products.sums)
@@ -189,7 +191,7 @@ class TaskWriter:
             variable.set(total)
 
     def prefetch(self, panel: Address, first: Value, last: Value, turn: Value, row: Index) -> None:
-        """The next block of weights follows this one in memory. Each turn of each tile fetches an equal share of it."""
+        """Fetches the weights that lie a block ahead in memory. Each turn of each tile takes an equal share."""
         schedule = self.schedule
         if not schedule.prefetch:
             return
@@ -198,16 +200,23 @@ class TaskWriter:
         fewest_rows = max(last_rows, min(schedule.task_rows, self.kernel.rows) // 2)
         share = ceil_div(turn_bytes, ceil_div(fewest_rows, schedule.tile_rows))
         tile = (row - self.first_row) // schedule.tile_rows
-        ahead = panel.as_type(UINT8) + (last * turn_bytes + (tile * self.turns - first) * share) + turn * share
+        ahead = (
+            panel.as_type(UINT8)
+            + (
+                first * turn_bytes
+                + max(self.turns * turn_bytes, _LEAST_AHEAD)
+                + (tile * (last - first) - first) * share
+            )
+            + turn * share
+        )
         for line in range(0, round_up(share, CACHE_LINE), CACHE_LINE):
             (ahead + line).prefetch()
 
     def _finish_block(self, tile: Tile, first: Value, last: Value, row: Index, column: Index, vectors: Vectors) -> None:
         code = self.code
-        is_light = self.unrolls_epilogue and weight_of(self.kernel.epilogue) <= _HEAVIEST_UNROLLED_EPILOGUE
-        if is_light and not self.is_blocked:
+        if self.unrolls_epilogue and not self.is_heavy and not self.is_blocked:
             for at, line in enumerate(tile):
-                self.store_row([total.get() for total in line], row + at, column, vectors)
+                self.store(self.finished([total.get() for total in line], row + at, column, vectors))
             return
         held = self.held_sums + (row - self.first_row) // self.fold * self.width if self.is_blocked else self.held_sums
         own = held + first // self.pass_turns * self.held_stride if self.passes > 1 else held
@@ -221,14 +230,20 @@ class TaskWriter:
             self.store_tile(held, tile, row, column, vectors)
 
     def store_tile(self, held: Address, tile: Tile, row: Index, column: Index, vectors: Vectors) -> None:
-        with self.code.loop(0, len(tile)) as at:
-            sums = [(held + at * self.width + start).load(self.code.lanes) for start, _ in vectors]
-            self.store_row(sums, row + at, column, vectors)
+        code = self.code
+        together = max(code.target.registers // 4 // len(vectors), 1) if self.is_heavy else 1
+        for first, count in code.pieces(len(tile), together):
+            sums: list[Sum] = []
+            for at in (first + offset for offset in range(count)):
+                totals = [(held + at * self.width + start).load(code.lanes) for start, _ in vectors]
+                sums += self.finished(totals, row + at, column, vectors)
+            self.store(sums)
 
-    def store_row(self, sums: list[Value], row: Index, column: Index, vectors: Vectors) -> None:
+    def finished(self, totals: list[Value], row: Index, column: Index, vectors: Vectors) -> list[Sum]:
         operands = self.kernel.operands
-        rows = [
-            Row(self.row_start(at, row), operands[at].strides[-1]) for at in range(len(operands))[self.kernel.outer]
-        ]
-        for (start, count), total in zip(vectors, sums, strict=True):
-            store_with_epilogue(self.code, self.kernel.epilogue, total, rows, column + start, count)
+        outer = range(len(operands))[self.kernel.outer]
+        rows = [Row(self.row_start(at, row), operands[at].strides[-1]) for at in outer]
+        return [Sum(total, rows, column + start, count) for (start, count), total in zip(vectors, totals, strict=True)]
+
+    def store(self, sums: list[Sum]) -> None:
+        store_with_epilogue(self.code, self.kernel.epilogue, sums)

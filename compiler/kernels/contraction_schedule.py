@@ -79,7 +79,7 @@ def choose_schedule(problem: Problem, target: Target, threads: int, knobs: Knobs
     units = ceil_div(problem.depth, unit)
     blocks = ceil_div(units, max(block_bytes * problem.depth // (panel_bytes * unit), 1))
     (block,) = knobs.split("depth", units, (ceil_div(units, blocks),), (units,))
-    prefetch = problem.packed and knobs.choose("prefetch", (False, True), problem.rows > rows or vectors > 2)
+    prefetch = problem.packed and knobs.choose("prefetch", (False, True), problem.rows > 2)
     rows, columns = rows * method.fold, vectors * target.lanes * method.fold
     return Schedule(rows, columns, row_tiles * rows, panels * columns, block * unit, prefetch)
 

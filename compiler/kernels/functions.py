@@ -14,6 +14,8 @@ from compiler.kernels.emitter import Emitter
 from compiler.kernels.halves import convert
 from compiler.kernels.values import Value, call_external, llvm_type
 
+LIGHT_PROGRAM = 8  # instructions; a longer one is looped over rather than unrolled, which keeps the code small
+
 
 def _extreme(beats: Callable[[Value, Value], Value], first: Value, second: Value) -> Value:
     """NaN wins, as in NumPy. Against a literal this is a single instruction."""
@@ -104,7 +106,8 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "round": partial(_intrinsic, "rint"),
     "remainder": _remainder,
     **{name: partial(_from_c_library, name) for name in ("pow", *TRIGONOMETRY)},
-    **{name: partial(_transcendental, name) for name in ("exp", "log", "tanh", "erf")},
+    **{name: partial(_transcendental, name) for name in ("exp", "log", "tanh")},
+    "erf": lambda x, lanes: vector_math.erf(x, lanes) if x.dtype == FLOAT32 else _from_c_library("erf", x),
     **{name: partial(_sine, name) for name in ("sin", "cos")},
     "shift_left": _shift_left,
     "shift_right": _shift_right,
@@ -137,7 +140,8 @@ def emit_steps(
             case Literal():
                 values[position] = code.vector(step.value, step.dtype)
             case Call():
-                result = EMITTERS[step.function](*(values[operand] for operand in step.operands))
+                target = [code.target.lanes] * (step.function == "erf")  # its tables are held in registers
+                result = EMITTERS[step.function](*(values[operand] for operand in step.operands), *target)
                 values[position] = convert(result, step.dtype)
 
 

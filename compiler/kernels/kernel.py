@@ -1,7 +1,7 @@
 """What all kernels share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -9,8 +9,9 @@ from compiler.ir.layout import Layout
 from compiler.ir.program import Program
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
-from compiler.kernels.functions import emit_program
+from compiler.kernels.functions import LIGHT_PROGRAM, emit_program, weight_of
 from compiler.kernels.knobs import Decision
+from compiler.kernels.lanes import joined, parts_of
 from compiler.kernels.storage import Place
 from compiler.kernels.values import Index, Value
 
@@ -63,22 +64,6 @@ def layouts_of(places: Sequence[Place]) -> tuple[Layout, ...]:
     return tuple(replace(place.layout, offset=0) for place in places)
 
 
-def across_lanes(combine: Callable[[Value, Value], Value], value: Value) -> Value:
-    """The reduction of a vector, in every lane."""
-    for bit in range(value.lanes.bit_length() - 1):
-        value = combine(value, value.shuffle([lane ^ (1 << bit) for lane in range(value.lanes)]))
-    return value
-
-
-def across_each(combine: Callable[[Value, Value], Value], values: Sequence[Value]) -> Value:
-    """The reduction of each vector, in the lane of its position. Later lanes repeat earlier ones."""
-    lanes = values[0].lanes
-    for _ in range(lanes.bit_length() - 1):
-        pairs = zip(values[::2], [*values[1::2], values[-1]], strict=False)
-        values = [combine(*(one.shuffle(range(odd, 2 * lanes, 2), other) for odd in (0, 1))) for one, other in pairs]
-    return values[0]
-
-
 def emit_whole(kernel: Kernel, code: Emitter, addresses: Sequence[Address]) -> None:
     """All of a kernel's tasks, as a stage of another kernel."""
     with code.loop(0, kernel.tasks) as task:
@@ -104,9 +89,24 @@ class Row:
         (self.start + column * self.stride).store(value, count, self.stride)
 
 
-def store_with_epilogue(
-    code: Emitter, epilogue: Program, value: Value, rows: Sequence[Row], column: Index, count: int
-) -> None:
-    """`rows` are those of the epilogue's other arguments, then the result's."""
-    sides = [row.load(code, column, count) for row in rows[:-1]]
-    rows[-1].store(emit_program(code, epilogue, [value, *sides]), column, count)
+@dataclass(frozen=True)
+class Sum:
+    """A vector on its way to the result. `rows` are those of the epilogue's other arguments, then the result's."""
+
+    value: Value
+    rows: Sequence[Row]
+    column: Index
+    count: int
+
+
+def store_with_epilogue(code: Emitter, epilogue: Program, sums: Sequence[Sum]) -> None:
+    """A long epilogue is a chain of dependent instructions, so it runs on several vectors at once."""
+    together = code.target.registers // 4 if weight_of(epilogue) > LIGHT_PROGRAM and code.lanes > 1 else 1
+    while sums:
+        count = min(together, 1 << len(sums).bit_length() - 1)
+        group, sums = sums[:count], sums[count:]
+        arguments = [[one.value, *(row.load(code, one.column, one.count) for row in one.rows[:-1])] for one in group]
+        wide = code.with_lanes(count * code.lanes)
+        results = emit_program(wide, epilogue, [joined(parts) for parts in zip(*arguments, strict=True)])
+        for one, result in zip(group, parts_of(results, code.lanes), strict=True):
+            one.rows[-1].store(result, one.column, one.count)

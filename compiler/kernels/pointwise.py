@@ -11,8 +11,9 @@ from compiler.ir.program import Argument, Call, Program, Statistic, neutral_elem
 from compiler.ir.views import broadcast_shape
 from compiler.kernels.address import Address, first_lanes, offset_of
 from compiler.kernels.emitter import Emitter
-from compiler.kernels.functions import EMITTERS, emit_steps
-from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, across_lanes, ceil_div, round_up
+from compiler.kernels.functions import EMITTERS, LIGHT_PROGRAM, emit_steps, weight_of
+from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div, round_up
+from compiler.kernels.lanes import across_lanes
 from compiler.kernels.values import Index, Value
 
 _LONGEST_FLOAT32_SUM = 1024  # terms for each lane; longer sums are made in float64, so the error does not grow
@@ -78,8 +79,17 @@ class PointwiseLoop(Kernel):
     def tasks(self) -> int:
         return ceil_div(self.rows, self.task_shape[0]) * ceil_div(self.columns, self.task_shape[1])
 
+    def _gains_from(self, lanes: int) -> bool:
+        """Several vectors at once hide the latency of a sum or a long program, but make a row's tail dearer."""
+        is_chain = self.across or weight_of(self.program) > LIGHT_PROGRAM
+        is_dense = all(layout.strides[-1] in (0, 1) for layout in self.operands)
+        fills = self.columns % lanes == 0 or self.columns >= 8 * lanes
+        return is_chain and is_dense and fills and _FEWEST_LANES < lanes <= _WIDEST_VECTOR
+
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         code = code.widened_for(step.dtype for step in self.program.steps)
+        while code.lanes < 4 * code.target.lanes and self._gains_from(2 * code.lanes):
+            code = code.with_lanes(2 * code.lanes)
         task_rows, task_columns = self.task_shape
         column_blocks = ceil_div(self.columns, task_columns)
         first_row, first_column = task // column_blocks * task_rows, task % column_blocks * task_columns

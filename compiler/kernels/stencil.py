@@ -11,7 +11,7 @@ from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import EMITTERS
 from compiler.kernels.halves import convert
-from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div, store_with_epilogue
+from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, Sum, ceil_div, store_with_epilogue
 from compiler.kernels.values import Index, Value
 
 _PIXELS = 8  # neighbours that are computed together: they share loads, and hide each other's latency
@@ -62,9 +62,11 @@ class Stencil(Kernel):
             for x, pixels in code.pieces(width, ceil_div(width, ceil_div(width, _PIXELS))):
                 corner = image + x * self.operands[0].strides[self._rank - 2]
                 for channel, count in code.pieces(channels, code.lanes - code.lanes % self._group_width):
+                    sums = []
                     for at, total in enumerate(self._reduce(code, corner, addresses[1], pixels, channel, count)):
                         rows = [Row(start + (x + at) * strides[-2], strides[-1]) for start, strides in starts]
-                        store_with_epilogue(code, self.epilogue, total, rows, channel, count)
+                        sums.append(Sum(total, rows, channel, count))
+                    store_with_epilogue(code, self.epilogue, sums)
 
     def _reduce(
         self, code: Emitter, corner: Address, weights: Address, pixels: int, channel: Index, count: int

@@ -16,7 +16,8 @@ from compiler.kernels.balanced_contraction import BalancedContraction, BalancedW
 from compiler.kernels.balanced_weights import STRASSEN
 from compiler.kernels.contraction import Tile, Vectors
 from compiler.kernels.emitter import Emitter
-from compiler.kernels.kernel import across_each, round_up
+from compiler.kernels.kernel import round_up
+from compiler.kernels.lanes import across_each
 from compiler.kernels.values import Index, Value
 
 
@@ -80,8 +81,8 @@ class _StrassenWriter(BalancedWriter):
 
     def store_tile(self, held: Address, tile: Tile, row: Index, column: Index, vectors: Vectors) -> None:
         code, lanes, width = self.code, self.code.lanes, self.kernel.operands[1].shape[-1]
-        quarters = code.scratch(4 * width, FLOAT32)
         with code.loop(0, len(tile)) as pair:
+            totals: list[list[Value]] = [[], []]
             for start in range(0, len(tile[0]) * lanes, lanes):
                 products = [
                     self.without_pair_terms(
@@ -92,11 +93,12 @@ class _StrassenWriter(BalancedWriter):
                     for product in range(self.passes)
                 ]
                 for quarter, signs in enumerate(STRASSEN.result):
-                    slot = quarters + (quarter // 2 * 2 * width + 2 * start + quarter % 2 * lanes)
-                    slot.store(_signed_sum(signs, products))
-            with code.loop(0, 2) as at:
-                sums = [(quarters + at * (2 * width) + start).load(lanes) for start, _ in vectors]
-                self.store_scaled(sums, row + pair * 2 + at, column, vectors)
+                    totals[quarter // 2].append(_signed_sum(signs, products))
+            top, bottom = (
+                self.scaled_back(line[: len(vectors)], row + pair * 2 + at, column, vectors)
+                for at, line in enumerate(totals)
+            )
+            self.store(top + bottom)
 
     def plain_terms(self, x: Address, weights: Address, vectors: Vectors) -> list[Value]:
         lanes, stride = self.code.lanes, 3 * self.third * self.kernel.operands[1].strides[-2]

@@ -11,7 +11,8 @@ from typing import Final
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from compiler.ir.graph import FLOAT32, FLOAT64, INT32, INT64
+from compiler.ir.graph import FLOAT32, FLOAT64, INT32, INT64, Array
+from compiler.kernels.lanes import TABLE_ENTRIES, look_up
 from compiler.kernels.values import Value
 
 _MANTISSA_BITS: Final = 23
@@ -45,8 +46,6 @@ def _approximation(
 _expm1_over_x = _approximation(lambda x: math.expm1(x) / x, -0.35, 0.35, degree=5)
 _atanh_rest = _approximation(lambda u: (math.atanh(u**0.5) / u**0.5 - 1) / u, 0, 0.0295, degree=2)
 _tanh_rest = _approximation(lambda u: (math.tanh(u**0.5) / u**0.5 - 1) / u, 0, 0.625**2, degree=4)
-_erf_rest = _approximation(lambda u: math.erf(u**0.5) / u**0.5 - 1, 0, 1, degree=6)
-_log_erfc = _approximation(lambda x: math.log(math.erfc(x + 1)), 0, 3, degree=8)
 _sin_rest = _approximation(lambda u: (math.sin(u**0.5) / u**0.5 - 1) / u, 0, 2.47, degree=4)
 
 
@@ -87,10 +86,31 @@ def tanh(x: Value) -> Value:
     return far.intrinsic("copysign", x).where(size >= 0.625, _tanh_rest(square) * square * x + x)
 
 
-def erf(x: Value) -> Value:
-    size = x.intrinsic("fabs")
-    far = 1 - _exp_in_range(_log_erfc(size.at_most(4) - 1))
-    return far.intrinsic("copysign", x).where(size >= 1, _erf_rest(x * x) * x + x)
+_ERF_STEP = 17 / 64  # the last piece's centre is where erf rounds to 1
+
+
+@cache
+def _erf_pieces() -> Array:
+    """[powers, pieces]: polynomials around each multiple of the step. The first is odd, so it is exact at zero."""
+
+    def fit(centre: float) -> Array:
+        around = np.vectorize(lambda x: math.erf(centre + x))
+        return Chebyshev.interpolate(around, 5, domain=[-_ERF_STEP / 2, _ERF_STEP / 2]).convert(kind=Polynomial).coef
+
+    pieces = np.array([fit(at * _ERF_STEP) for at in range(TABLE_ENTRIES)])
+    pieces[0, ::2] = 0
+    return pieces.T
+
+
+def erf(x: Value, native_lanes: int) -> Value:
+    size, last = x.intrinsic("fabs"), (TABLE_ENTRIES - 1) * _ERF_STEP
+    size = x.like(last).where(size > last, size)
+    piece = size * (1 / _ERF_STEP) + ROUNDER
+    rest = (piece - ROUNDER) * -_ERF_STEP + size
+    total, *lower = (look_up(row, piece.bits_as(INT32), native_lanes) for row in _erf_pieces()[::-1])
+    for coefficient in lower:
+        total = total * rest + coefficient
+    return total.intrinsic("copysign", x)
 
 
 LARGEST_ANGLE = 1e6  # past this, two parts of pi are too few

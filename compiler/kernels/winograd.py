@@ -9,7 +9,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from itertools import chain, product
 
 from compiler.ir.graph import FLOAT32, Array
 from compiler.ir.program import Program
@@ -17,9 +17,13 @@ from compiler.kernels.address import Address
 from compiler.kernels.contraction import Contraction
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.halves import convert
-from compiler.kernels.kernel import Kernel, Row, across_lanes, ceil_div, store_with_epilogue
+from compiler.kernels.kernel import Kernel, Row, Sum, ceil_div, store_with_epilogue
+from compiler.kernels.lanes import across_lanes
 from compiler.kernels.values import Index, Value
 from compiler.kernels.winograd_transforms import Transform
+
+_CACHED_IMAGE_BYTES = 12 << 20  # a larger one comes from memory, in more streams than the CPU follows by itself
+_TILES_AHEAD = 2
 
 
 @dataclass(frozen=True)
@@ -96,9 +100,13 @@ class _TaskWriter:
 
     def _transform_input(self, tile: Value, destination: Address) -> None:
         code, (down, across) = self.code, self.kernel.transforms
+        image = self.kernel.operands[0]
+        is_far = image.size * FLOAT32.itemsize > _CACHED_IMAGE_BYTES
         pixels = [[self._pixel(0, tile, y, x) for x in range(across.size)] for y in range(down.size)]
-        for channel, count in code.pieces(self.kernel.operands[0].shape[-1], code.lanes):
+        for channel, count in code.pieces(image.shape[-1], code.lanes):
             rows = [_apply(across.of_input, [pixel.load(code, channel, count) for pixel in line]) for line in pixels]
+            for pixel in chain(*(line[-across.outputs :] for line in pixels)) if is_far else ():
+                (pixel.start + channel + _TILES_AHEAD * across.outputs * image.strides[2]).prefetch()
             for x, column in enumerate(zip(*rows, strict=True)):
                 for y, value in enumerate(_apply(down.of_input, column)):
                     (destination + channel + (y * across.size + x) * self.before.strides[1]).store(value, count)
@@ -122,10 +130,9 @@ class _TaskWriter:
             ]
             results = [_apply(down.of_products, column) for column in zip(*rows, strict=True)]
             poison.set(reduce(operator.add, (reduce(operator.add, column) for column in results)) * 0 + poison.get())
-            for (y, x), outer in pixels.items():
-                store_with_epilogue(
-                    code, self.kernel.epilogue, results[x][y], outer, self.part * self.filters + channel, count
-                )
+            column = self.part * self.filters + channel
+            sums = [Sum(results[x][y], outer, column, count) for (y, x), outer in pixels.items()]
+            store_with_epilogue(code, self.kernel.epilogue, sums)
         return across_lanes(operator.add, poison.get()).lane(0).equals(0)
 
     def _convolve_directly(self, tile: Value) -> None:
@@ -147,9 +154,8 @@ class _TaskWriter:
                             * convert(factor, FLOAT32)
                             + total.get()
                         )
-                store_with_epilogue(
-                    code, self.kernel.epilogue, total.get(), self._outer_rows(tile, y, x), column, count
-                )
+                direct = Sum(total.get(), self._outer_rows(tile, y, x), column, count)
+                store_with_epilogue(code, self.kernel.epilogue, [direct])
 
 
 def _apply(matrix: Array, values: Sequence[Value]) -> list[Value]:
