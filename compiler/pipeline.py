@@ -23,6 +23,7 @@ from compiler.target import Target, find_target
 from compiler.tuning.records import Machine, Records, read_records
 
 if TYPE_CHECKING:
+    from compiler.codegen.package import Packer
     from compiler.codegen.plan import Plan
     from compiler.passes.log import PassLog
 
@@ -54,7 +55,7 @@ class Job:
 
     @cached_property
     def target(self) -> Target:
-        return find_target(self.options.target)
+        return find_target(self.options.target, self.options.precision)
 
     @cached_property
     def records(self) -> Records:
@@ -105,15 +106,16 @@ class Job:
 
     def _build(self, tuning: Tuning) -> Artifact:
         with _collector_paused():
-            from compiler.codegen.package import Labels, package
+            return self._packer(tuning).finish(self.model.release_pages)
 
-            counts: dict[str, int] = {}
-            graph = self.optimised(self.imported(), lambda name, log, _: counts.update({name: log.fired}))
-            outputs = [output.name for output in self.model.proto.graph.output]
-            labels = Labels(list(self.types), outputs, self._fixed_inputs, counts)
-            return package(
-                self.plan(graph, tuning), self.target, self.options.threads, labels, self.model.release_pages
-            )
+    def _packer(self, tuning: Tuning) -> "Packer":
+        from compiler.codegen.package import Labels, Packer
+
+        counts: dict[str, int] = {}
+        graph = self.optimised(self.imported(), lambda name, log, _: counts.update({name: log.fired}))
+        outputs = [output.name for output in self.model.proto.graph.output]
+        labels = Labels(list(self.types), outputs, self._fixed_inputs, counts)
+        return Packer(self.plan(graph, tuning), self.target, self.options.threads, labels)
 
 
 @contextmanager

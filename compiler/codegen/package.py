@@ -8,14 +8,15 @@ import numpy as np
 
 from compiler.codegen.machine_code import compile_kernels
 from compiler.codegen.plan import Plan
-from compiler.ir.graph import Array, Node
+from compiler.ir.graph import Node
 from compiler.kernels.kernel import Launch
-from compiler.kernels.storage import Buffer, Place
+from compiler.kernels.storage import Place
+from compiler.limits import require_memory
 from compiler.runtime.artifact import Artifact, Manifest, Port, Step
 from compiler.runtime.memory import allocate, trim_heap
 from compiler.target import Target
 
-_RELEASE_EVERY = 8 << 20  # bytes
+_SLAB_BYTES = 8 << 20  # copied between two releases of memory
 _SMALLEST_UNCOPIED = 256 << 10  # bytes; below this, a copy is quicker than pointing the kernels elsewhere
 
 
@@ -29,41 +30,45 @@ class Labels:
     pass_counts: dict[str, int]
 
 
-def package(plan: Plan, target: Target, threads: int, labels: Labels, release_pages: Callable[[], None]) -> Artifact:
-    """Empties the plan's constants as it goes, so that the weights are never held twice."""
-    memory = allocate(plan.memory_bytes)
-    steps = [_step(plan, node, launch) for node, launch in plan.launches.items()]
-    inputs, outputs = _ports(plan, labels.input_names, plan.inputs), _ports(plan, labels.output_names, plan.outputs)
-    released = 0
-    for buffer, offset in plan.offsets.items():
-        if buffer.contents is not None:
-            write_constant(buffer, memory, offset)
-            buffer.contents = None
-            if offset + buffer.nbytes >= released + _RELEASE_EVERY:
-                released = offset + buffer.nbytes
-                release_pages()
-                trim_heap()
-    release_pages()
-    code, scratch_bytes = compile_kernels(plan.symbols, target)
-    manifest = Manifest(
-        target=target.name,
-        features=target.features,
-        threads=threads,
-        constant_bytes=plan.constant_bytes,
-        memory_bytes=plan.memory_bytes,
-        scratch_bytes=scratch_bytes,
-        inputs=inputs,
-        outputs=outputs,
-        steps=steps,
-        pass_counts=labels.pass_counts | plan.pass_counts,
-        fixed_inputs=labels.fixed_inputs,
-    )
-    return Artifact(manifest, code, memory)
+class Packer:
+    """Takes what it needs from a plan, so that the graph and the constants that were folded in it can be let go."""
 
+    def __init__(self, plan: Plan, target: Target, threads: int, labels: Labels) -> None:
+        require_memory(plan.memory_bytes, "the model")
+        self._symbols, self._target = plan.symbols, target
+        self._constants = [(buffer.contents, at) for buffer, at in plan.offsets.items() if buffer.contents is not None]
+        self._manifest = Manifest(
+            target=target.name,
+            features=target.features,
+            threads=threads,
+            constant_bytes=plan.constant_bytes,
+            memory_bytes=plan.memory_bytes,
+            scratch_bytes=0,
+            inputs=_ports(plan, labels.input_names, plan.inputs),
+            outputs=_ports(plan, labels.output_names, plan.outputs),
+            steps=[_step(plan, node, launch) for node, launch in plan.launches.items()],
+            pass_counts=labels.pass_counts | plan.pass_counts,
+            fixed_inputs=labels.fixed_inputs,
+        )
 
-def write_constant(buffer: Buffer, memory: Array, offset: int) -> None:
-    if (contents := buffer.contents) is not None:
-        np.ndarray(contents.shape, contents.dtype, memory, offset)[...] = contents
+    def finish(self, release_pages: Callable[[], None]) -> Artifact:
+        """Each constant is freed once it is copied, so the weights are never held twice."""
+        trim_heap()
+        code, scratch_bytes = compile_kernels(self._symbols, self._target)
+        memory, unreleased = allocate(self._manifest.memory_bytes), _SLAB_BYTES
+        while self._constants:
+            contents, offset = self._constants.pop()
+            source, copy = np.atleast_1d(contents, np.ndarray(contents.shape, contents.dtype, memory, offset))
+            rows = max(len(source) * _SLAB_BYTES // max(source.nbytes, 1), 1)
+            for start in range(0, len(source), rows):
+                if unreleased >= _SLAB_BYTES:
+                    release_pages()
+                    trim_heap()
+                    unreleased = 0
+                copy[start : start + rows] = source[start : start + rows]
+                unreleased += source[start : start + rows].nbytes
+        release_pages()
+        return Artifact(self._manifest.model_copy(update={"scratch_bytes": scratch_bytes}), code, memory)
 
 
 def _ports(plan: Plan, names: list[str], places: list[Place]) -> list[Port]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from compiler.accuracy import relative_error
 from compiler.codegen.machine_code import compile_kernels
-from compiler.codegen.package import write_constant
 from compiler.ir.graph import BFLOAT16, FLOAT16, Array
 from compiler.kernels.kernel import Launch
 from compiler.kernels.knobs import Task, untuned
@@ -78,7 +77,8 @@ class Bench:
         *starts, nbytes = accumulate((aligned(buffer.nbytes) for buffer in own), initial=0)
         offsets, memory = dict(zip(own, starts, strict=True)), allocate(nbytes)
         for buffer, offset in offsets.items():
-            write_constant(buffer, memory, offset)
+            if (contents := buffer.contents) is not None:
+                np.ndarray(contents.shape, contents.dtype, memory, offset)[...] = contents
         operands = [
             memory.ctypes.data + offsets[place.buffer] + place.layout.offset * place.layout.dtype.itemsize
             if place.buffer in offsets

@@ -61,6 +61,8 @@ def tune(
 ) -> Outcome:
     """Goes on from the trials of earlier runs, and writes the records if the model gets faster."""
     start = time.monotonic()
+    if job.options.records and not job.options.records.exists():
+        job.options.records.touch()
     job, artifact = job.attempt(inputs, Job.artifact)
     arrays = [inputs[name] for name in job.types]
     Executable(artifact).run(arrays)  # bad inputs are refused here, and not blamed on a candidate
