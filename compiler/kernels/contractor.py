@@ -100,7 +100,7 @@ class Contractor:
             constants = [right.seen_as(right.layout.with_axes([*batch, panels, by_step, (width, stride)]))]
         else:
             constants = self.once(
-                (right, depth, products, method, width),
+                (right, *depth.axes, products, method, width),
                 lambda: [constant_storage(array) for array in (pack_panels(weights, width), *tables)],
             )
         return _launch(operands, depth, constants, products, method, schedule)
@@ -128,17 +128,18 @@ class Contractor:
                     balanced.triples,
                     balanced.tables,
                 )
-        arranged = self.once((operands.right, depth, products), lambda: products.arrange_weights(depth, weights))
+        arranged = self.once((operands.right, *depth.axes, products), lambda: products.arrange_weights(depth, weights))
         return products, method, arranged, []
 
     def _choose_method(self, operands: Operands, knobs: Knobs) -> Method:
         (_, rows, depth, columns), target = operands.shape, self.target
+        has_prologue = operands.prologue is not None
         can_pair = "pair_products" in self.enabled and target.has_add_pipes and depth <= _DEEPEST_PAIRED
         can_halve = "strassen" in self.enabled and operands.sample_rows > 1 and target.lanes > 4
         can_halve = can_halve and depth <= _DEEPEST_STRASSEN
         pairings, halvings = (False, True)[: 1 + can_pair], (False, True)[: 1 + can_halve]
         fitting = [
-            Method(is_paired or is_strassen, is_paired, is_strassen)
+            Method(has_prologue or is_paired or is_strassen, is_paired, is_strassen)
             for is_paired, is_strassen in product(pairings, halvings)
             if rows >= (_FEWEST_STRASSEN_ROWS if is_strassen else _FEWEST_BALANCED_ROWS * is_paired)
             and not (is_strassen and operands.sample_rows % 2 and operands.sample_rows < _FEWEST_STRASSEN_ROWS // 2)
@@ -146,7 +147,7 @@ class Contractor:
         best = min(fitting, key=lambda method: row_cycles(depth, columns, method, target))
         is_paired = knobs.choose("paired", pairings, best.is_paired)
         is_strassen = knobs.choose("strassen", halvings, best.is_strassen)
-        return Method(is_paired or is_strassen, is_paired, is_strassen)
+        return Method(has_prologue or is_paired or is_strassen, is_paired, is_strassen)
 
 
 def _launch(

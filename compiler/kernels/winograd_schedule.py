@@ -12,10 +12,8 @@ from compiler.kernels.winograd_transforms import Transform, is_accurate, transfo
 from compiler.target import Target
 
 _WEIGHT_BYTES_A_CYCLE = 8  # from memory: transformed weights are up to four times as large
-_TRANSFORM_CYCLES = {
-    False: 4.5,
-    True: 6.5,
-}  # for each vector of a transformed tile, by whether it outgrows the registers
+_TRANSFORM_CYCLES = 4.5  # for each vector of a transformed tile, there and back through the cache
+_SPILL_CYCLES = 2  # more, for a tile that is too large for the registers
 _DIRECT = "direct"
 
 Transforms = tuple[Transform, Transform]
@@ -48,7 +46,7 @@ def choose_winograd(
     def winograd_cycles(transforms: Transforms) -> float:
         positions = math.prod(one.size for one in transforms)
         vectors = ceil_div(channels * groups, target.lanes) + ceil_div(filters, target.lanes)
-        each = product_cycles(channels) + vectors * _TRANSFORM_CYCLES[positions > 36]
+        each = product_cycles(channels) + vectors * (_TRANSFORM_CYCLES + _SPILL_CYCLES * (positions > 36))
         return with_weights(tiles(transforms) * positions * each, positions)
 
     choices = {

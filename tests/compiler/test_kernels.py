@@ -94,3 +94,9 @@ def test_fp16_weights_stay_fp16_and_sums_are_fp32(target, tmp_path):
     np.testing.assert_array_equal(compiled.run([x])[0], np.full((3, 40), 8192, np.float16), strict=True)
     compiled.save(tmp_path / "saved")
     assert (tmp_path / "saved").stat().st_size < 1.5 * w.nbytes
+
+
+def test_the_steps_of_a_recurrent_cell_share_their_weights(tmp_path):
+    weights = {"w": normal(1, 256, 64) / 8, "r": normal(1, 256, 64, seed=1) / 8}
+    check(model("float[30,1,64] x", "y = LSTM<hidden_size=64>(x, w, r)", **weights)).save(tmp_path / "saved")
+    assert (tmp_path / "saved").stat().st_size < 4 * sum(array.nbytes for array in weights.values())
