@@ -21,7 +21,7 @@ from tests.bot.service import scenarios
 from tests.bot.service.harness import Installation, postgres, toy_installation, wait_for
 from tests.conftest import PROJECT
 
-ROWS = {name: {} for name in "abcd"}
+ROWS = {name: {} for name in "abc"}
 
 
 def _is_racing(app):
@@ -49,7 +49,7 @@ def test_a_real_slowdown(make_repository, tmp_path):
 
 
 def test_a_flood_of_deliveries(make_repository, matmul_model):
-    with toy_installation(make_repository(), matmul_model, {f"row{n}": {} for n in range(12)}) as app:
+    with toy_installation(make_repository(), matmul_model, {f"row{n}": {} for n in range(5)}) as app:
         app.serve().ready()
         pulls = [app.open(HARMLESS)]
         wait_for(lambda: _is_racing(app))
@@ -61,7 +61,9 @@ def test_a_flood_of_deliveries(make_repository, matmul_model):
             print(f"{kind}: {status} in {took * 1000:.0f} ms")
         assert all(400 <= status < 500 for status, _ in refused.values())
         assert scenarios.stored_deliveries(app, pulls[0]) == 1 + distinct
-        assert len(app.github.checks) == 1
+        app.settle(seconds=600)
+        assert [check["conclusion"] for check in app.github.checks.values()] == ["success"]
+        assert app.leftovers() == []
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
@@ -74,17 +76,21 @@ def test_kills_and_an_outage(make_repository, matmul_model, database):
         for _ in range(2 if url else 0):
             app.add_worker().ready()
         rows, expected, interrupted = stack.enter_context(scenarios.RowWatch(app)), [], 0
+        outage = stack.enter_context(contextlib.ExitStack())
         for kill in range(20):
-            if kill % 4 == 0:
-                is_slower = kill % 8 == 4
+            if kill == 10:  # a job is under way, and another will arrive
+                outage.enter_context(app.outage())
+            elif kill == 15:
+                outage.close()
+            if kill % 6 == 0:
+                is_slower = kill == 6
                 server.ready()
                 pull = app.open({f"{kill}.txt": ""} | (slowed(3) if is_slower else {}))
                 expected.append((pull, "failure" if is_slower else "success"))
-            with app.outage() if kill in (7, 8) else contextlib.nullcontext():
-                time.sleep(chance.uniform(0, 1.5) if kill % 8 == 0 else chance.uniform(0, 22))
-                interrupted += bool(app.query("select 1 from perfbot_parts where not done and size > 0"))
-                (victim := chance.choice(app.processes)).kill()
-                victim.start()
+            time.sleep(chance.uniform(0, 1.5) if kill % 12 == 0 else chance.uniform(0, 18))
+            interrupted += bool(app.query("select 1 from perfbot_parts where not done and size > 0"))
+            (victim := chance.choice(app.processes)).kill()
+            victim.start()
         app.settle(seconds=900)
         for pull, conclusion in expected:
             assert [check["conclusion"] for check in app.checks(pull.sha)] == [conclusion], app.report(pull)
@@ -111,7 +117,8 @@ def test_a_worker_that_comes_back_late(make_repository, matmul_model):
 
 
 def test_limits(make_repository, matmul_model):
-    threads = "import threading as t, time; [t.Thread(target=time.sleep, args=[9], daemon=True).start() for _ in range(20000)]"
+    thread = "threading.Thread(target=time.sleep, args=[9], daemon=True)"
+    threads = f"import threading, time; [{thread}.start() for _ in range(20000)]"
     builds = {
         "wrote more than the limit": 'for n in 1 2 3 4; do fallocate -l 500M "$HOME/$n"; done; sleep 60',
         "can't start new thread": f"python -c '{threads}'",

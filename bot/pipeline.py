@@ -58,7 +58,7 @@ def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
         names = [row.name for row in plan.rows_of(request.shard)]
         if not names:
             raise InputError(f"shard {request.shard}/{request.shards} is empty: there are only {len(rows)} rows")
-        if any(name.endswith(OWN_SUFFIX) for name in names):
+        if exam is sources["head"] or any(name.endswith(OWN_SUFFIX) for name in names):
             request.before_own_rows()
         entries = {}
         for row in rows:

@@ -48,7 +48,7 @@ class Request:
     profile: bool = False
     sandboxes: Mapping[Role, Sandbox] = field(default_factory=dict)
     earlier: Samples | None = None  # of an attempt that broke off; its rows go on from where they were
-    before_own_rows: Callable[[], None] = lambda: None  # the bot itself is about to load a model of the head's
+    before_own_rows: Callable[[], None] = lambda: None  # the head is about to choose models, or how the base is built
 
 
 class Progress(Protocol):

@@ -45,6 +45,7 @@ class ProcessGroup:
     ) -> None:
         """If `command` starts a sandbox, even processes that leave the group stay below it, and count as members."""
         self._sandboxed = sandboxed
+        self._signalled: list[Path] = []
         self._memory_due = 0.0
         self._log = b""
         self._memory_limit = memory_limit
@@ -77,7 +78,9 @@ class ProcessGroup:
         if not self._closed:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
-            for process in self.processes() if self._sandboxed else ():
+            if self._sandboxed and number != signal.SIGCONT:  # a search now would take time from a timed call
+                self._signalled = self.processes()
+            for process in self._signalled:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(int(process.name), number)
 

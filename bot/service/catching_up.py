@@ -26,5 +26,5 @@ def catch_up(context: Context, repository: str) -> None:
         if delivery := Delivery.of(repository, event, f"{type(event).__name__}-{now}"):
             if isinstance(event, Commented):
                 delivery = delivery.model_copy(update={"received": event.created.timestamp()})
-            accept(context, delivery)
+            accept(context, [delivery])  # one at a time, to keep their order
     store.mark_caught_up(repository, now)

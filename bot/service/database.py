@@ -1,11 +1,14 @@
 """The service's own tables, beside those of DBOS."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from bot.errors import InputError
@@ -64,10 +67,13 @@ parts = sa.Table(
 
 class Database:
     def __init__(self, settings: Settings) -> None:
+        file = settings.data / "queue.sqlite"
         try:
-            self.engine = _engine(settings)
+            url = settings.database_url
+            self.engine = _postgres(url) if url else _sqlite(file, "NORMAL")
+            self._durable_engine = self.engine if url else _sqlite(file, "FULL")
             with self.engine.begin() as connection:
-                if settings.database_url:  # machines may start at once
+                if url:  # machines may start at once
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(0x70657266)))
                 _versions.create(connection, checkfirst=True)
                 version = connection.scalar(sa.select(_versions.c.version))
@@ -77,7 +83,7 @@ class Database:
                 if not version:
                     connection.execute(_versions.insert().values(version=VERSION))
         except (SQLAlchemyError, ValueError) as error:
-            where = "PERFBOT_DATABASE_URL" if settings.database_url else settings.data / "queue.sqlite"
+            where = "PERFBOT_DATABASE_URL" if settings.database_url else file
             raise InputError(f"cannot open the database at {where}: {getattr(error, 'orig', error)}") from error
 
     def run(self, statement: sa.Executable) -> Sequence[Any]:
@@ -91,30 +97,33 @@ class Database:
                 _log.warning("The database failed, and will be tried again: %s", error.orig)
                 time.sleep(5)
 
+    @contextlib.contextmanager
+    def durably(self) -> Iterator[sa.Connection]:
+        """A transaction for what can't be worked out again. On SQLite, no other waits for the disk."""
+        with self._durable_engine.begin() as connection:
+            yield connection
+
     def add(self, table: sa.Table, unique: str, **values: object) -> None:
         """Unless a row has the same value in the `unique` column."""
-        from sqlalchemy.dialects import postgresql, sqlite
-
         insert = sqlite.insert(table) if self.engine.name == "sqlite" else postgresql.insert(table)
         self.run(insert.values(**values).on_conflict_do_nothing(index_elements=[unique]))
 
 
-def _engine(settings: Settings) -> sa.Engine:
-    # Errors are logged, and a statement's values may be large.
-    if settings.database_url:
-        # Without these, a machine that vanishes in a transaction would hold its locks, and a lost link would hang.
-        options = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
-        arguments = options | {"options": "-c idle_in_transaction_session_timeout=60s"}
-        return sa.create_engine(
-            settings.database_url, connect_args=arguments, pool_pre_ping=True, max_overflow=20, hide_parameters=True
-        )
-    url = sa.URL.create("sqlite", database=str(settings.data / "queue.sqlite"))
-    arguments = {"timeout": 30, "isolation_level": "IMMEDIATE"}
+def _postgres(url: str) -> sa.Engine:
+    # Without these, a lost link would hang, and a machine that vanishes in a transaction would keep its locks.
+    timeouts = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+    arguments = timeouts | {"options": "-c idle_in_transaction_session_timeout=60s"}
+    return sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, max_overflow=20, hide_parameters=True)
+
+
+def _sqlite(file: Path, synchronous: str) -> sa.Engine:
+    url, arguments = sa.URL.create("sqlite", database=str(file)), {"timeout": 30, "isolation_level": "IMMEDIATE"}
     engine = sa.create_engine(url, connect_args=arguments, pool_size=20, max_overflow=-1, hide_parameters=True)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA journal_mode=WAL")  # so that no reader holds up a delivery
+        connection.execute(f"PRAGMA synchronous={synchronous}")
         connection.execute("PRAGMA foreign_keys=ON")  # DBOS deletes by cascade
 
     return engine

@@ -23,7 +23,7 @@ from bot.service.tasks import Message, Order, Task
 
 
 class _NeedsOwnCache(Exception):
-    """ONNX Runtime would load a pull request's model here, where it could write to what other runs read."""
+    """A pull request's own models are loaded by this process, so it may not write what other runs read."""
 
 
 class _Reporter(TextProgress):

@@ -40,16 +40,19 @@ class Measurer:
         with contextlib.suppress(_NoLongerMine), self._machine_to_itself(part):
             _log.info("Measuring %s", part)
             try:
-                end = self._attempt(part, Task.model_validate_json(text))
+                self._end(part, self._attempt(part, Task.model_validate_json(text)))
             except _NoLongerMine:
                 raise
             except Exception as error:
-                end = Message(end="error", error=cause_of(error))
+                self._caches.trim()  # first, as the database may be on a disk that has been filled
+                self._end(part, Message(end="error", error=cause_of(error)))
             finally:
                 self._caches.trim()
-            result = end.samples.model_dump_json() if end.samples else ""
-            cause, is_suite_error = one_line(end.error)[:_MAX_TEXT], end.end == "suite-error"
-            self._update(part, done=True, result=result, error=cause, is_suite_error=is_suite_error)
+
+    def _end(self, part: str, end: Message) -> None:
+        result = end.samples.model_dump_json() if end.samples else ""
+        cause, is_suite_error = one_line(end.error)[:_MAX_TEXT], end.end == "suite-error"
+        self._update(part, done=True, result=result, error=cause, is_suite_error=is_suite_error)
 
     def _attempt(self, part: str, task: Task) -> Message:
         scratch, owner = self._caches.begin(), task.owners["head"]
@@ -76,11 +79,11 @@ class Measurer:
             for message in messages:
                 if message and message.end:
                     return message
+                self._caches.check()
                 if message and message.samples:
                     self._update(part, result=message.samples.model_dump_json())
                 elif message:
                     self._update(part, progress=one_line(message.progress)[:_MAX_TEXT])
-                self._caches.check()
                 check_mine()
                 if time.monotonic() > deadline:
                     break

@@ -6,7 +6,8 @@ store, so no release depends on the order of another's steps, and the applicatio
 
 import contextlib
 import logging
-from collections.abc import Callable, Collection, Mapping
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import IntEnum
@@ -24,6 +25,7 @@ _APPLICATION, _VERSION = "perfbot", "1"  # DBOS recovers only the work of its ow
 _TURNS, _SEARCHES, _MEASURING = "turns", "searches", "measuring"
 _QUEUE_OF: dict[Work, str] = {"search": _SEARCHES, "measure": _MEASURING}
 _POLL_SECONDS = {_TURNS: 0.2, _SEARCHES: 0.5, _MEASURING: 0.5}
+_HANDOVER_SECONDS = 0.02  # for DBOS to record that the work has ended
 _OPEN = ["ENQUEUED", "PENDING"]
 _MOST_ATTEMPTS = 50  # for work that takes its machine down with it
 _log = logging.getLogger(__name__)
@@ -37,6 +39,17 @@ class Priority(IntEnum):
 
 
 @dataclass(frozen=True)
+class Turn:
+    """Work that may write to a pull request. One's turns are taken in order, and never two at once."""
+
+    work: Work
+    repository: str
+    pull: int
+    key: str
+    arguments: Sequence[str]
+
+
+@dataclass(frozen=True)
 class OpenWork:
     id: str
     is_measuring: bool
@@ -45,7 +58,7 @@ class OpenWork:
 
 class Queues:
     def __init__(self, database: Database, machine: str) -> None:
-        self._engine, self._machine = database.engine, machine
+        self._database, self._engine, self._machine = database, database.engine, machine
         self._client = DBOSClient(
             system_database_engine=self._engine,
             serializer=DBOSPortableJSONSerializer(),  # the default is pickle
@@ -80,16 +93,16 @@ class Queues:
         DBOS.register_queue(_SEARCHES, polling_interval_sec=_POLL_SECONDS[_SEARCHES])
         DBOS.register_queue(_MEASURING, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS[_MEASURING])
 
-    def take_turn(self, work: Work, repository: str, pull: int, key: str, *arguments: str, once: bool = True) -> None:
-        """One pull request's work is done in order. A key counts `once` for ever, or else while its work is open."""
-        options = self._options(work)
-        options["queue_partition_key"] = f"{repository}#{pull}"
-        if once:
-            options["workflow_id"] = key
-        else:
-            options["deduplication_id"] = key
+    def add_once(self, turns: Sequence[Turn]) -> None:
+        """A key that was ever added is left out. Once this returns, not even a power cut loses the others."""
+        with self._database.durably() as connection:
+            for turn in turns:
+                options: EnqueueOptions = {**self._turn_options(turn), "workflow_id": turn.key}
+                self._client.enqueue_in_transaction(connection, options, *turn.arguments)
+
+    def add_unless_open(self, turn: Turn) -> None:
         with contextlib.suppress(dbos_error.DBOSQueueDeduplicatedError):
-            self._client.enqueue(options, *arguments)
+            self._client.enqueue({**self._turn_options(turn), "deduplication_id": turn.key}, *turn.arguments)
 
     def add_part(self, work: Work, part: str, priority: Priority, *arguments: str) -> None:
         self._client.enqueue({**self._options(work), "workflow_id": part, "priority": int(priority)}, part, *arguments)
@@ -129,6 +142,9 @@ class Queues:
         ):
             self._client.delete_workflows([each.workflow_id for each in old])
 
+    def _turn_options(self, turn: Turn) -> EnqueueOptions:
+        return {**self._options(turn.work), "queue_partition_key": f"{turn.repository}#{turn.pull}"}
+
     def _options(self, work: Work) -> EnqueueOptions:
         return {"workflow_name": work, "queue_name": _QUEUE_OF.get(work, _TURNS), "app_version": _VERSION}
 
@@ -149,6 +165,8 @@ def _register(work: Work, handler: Callable[..., None]) -> None:
                 handler(*arguments)
         except Exception:  # DBOS would store it, unscrubbed
             _log.exception("Work of the kind %r failed", work)
+        if work not in _QUEUE_OF:  # or a pull request with a backlog would get one turn at each poll
+            threading.Timer(_HANDOVER_SECONDS, DBOS.wake_queue, [_TURNS]).start()
 
     @DBOS.workflow(name=work, max_recovery_attempts=_MOST_ATTEMPTS)
     def workflow(*arguments: str) -> None:

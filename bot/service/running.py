@@ -51,8 +51,9 @@ def run(settings: Settings, webhooks: Address, pages: Address) -> None:
     handlers: dict[Work, Callable[..., None]] = {}
     if settings.measures:
         handlers["measure"] = Measurer(context, jail, caches).measure
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: os._exit(0))  # the jail dies with us, and the next start takes the work up
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: os._exit(0))  # the jail dies with us, and the next start goes on
     if settings.is_server:
         from bot.service.server import serve
 

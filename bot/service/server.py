@@ -1,7 +1,9 @@
 """What the server does that a worker doesn't."""
 
+import gc
 import logging
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -56,6 +58,9 @@ def serve(
             searching.draw_dashboard(context, repository)
     repeat(make_round, _ROUND_SECONDS)
     repeat(watcher.forget_old_runs, 3600)
+    # A delivery gives up the interpreter at each call to the database, and must not wait long to have it back.
+    sys.setswitchinterval(0.0005)
+    gc.freeze()
     _answer(webhook_app(context.settings, partial(starting.accept, context), is_healthy), webhooks, "Webhooks")
     _answer(pages_app(context, is_local=ip_address(pages.getsockname()[0]).is_loopback), pages, "Pages")
 

@@ -1,6 +1,7 @@
 """From a delivery to a run whose parts are in the queue. It is the pull request's turn throughout."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from bot.plan import Role
 from bot.processes.sandbox import TRUSTED
 from bot.service.context import Context
 from bot.service.deliveries import Delivery, Rerun, Touched
-from bot.service.queues import Priority
+from bot.service.queues import Priority, Turn
 from bot.service.store import StoredRun
 from bot.service.tasks import Task
 
@@ -30,9 +31,9 @@ _CLOCKS_APART = 60  # seconds between GitHub's and ours, at most
 _log = logging.getLogger(__name__)
 
 
-def accept(context: Context, delivery: Delivery) -> None:
-    context.queues.take_turn(
-        "start", delivery.repository, delivery.event.pull, delivery.key, delivery.model_dump_json()
+def accept(context: Context, deliveries: Sequence[Delivery]) -> None:
+    context.queues.add_once(
+        [Turn("start", each.repository, each.event.pull, each.key, [each.model_dump_json()]) for each in deliveries]
     )
 
 

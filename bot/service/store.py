@@ -123,8 +123,15 @@ class Store:
 
     def forget(self, before: float, most_bytes: int) -> None:
         """Runs from before then, and the oldest results past a total size. Active runs keep theirs."""
-        self._run(runs.delete().where(runs.c.received < before, runs.c.state != "active"))
-        self._run(parts.delete().where(parts.c.run.not_in(sa.select(runs.c.id))))
+        old = runs.c.received < before, runs.c.state != "active"
+        self._run(parts.delete().where(parts.c.run.in_(sa.select(runs.c.id).where(*old))))
+        # Without its last subject, a pull request would look unmeasured.
+        last = (
+            sa.select(sa.func.max(runs.c.id))
+            .where(runs.c.subject.is_not(None))
+            .group_by(runs.c.repository, runs.c.pull)
+        )
+        self._run(runs.delete().where(*old, runs.c.id.not_in(last.correlate(None))))
         ended = parts.c.run.in_(sa.select(runs.c.id).where(runs.c.state == "done"))
         total = sa.func.sum(parts.c.size).over(order_by=parts.c.run.desc()).label("total")
         newest_first = sa.select(parts.c.id, total).where(ended).subquery()

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from bot.report.markdown import render_line
 from bot.report.page import Quoted
 from bot.service.context import Context
-from bot.service.queues import OpenWork
+from bot.service.queues import OpenWork, Turn
 from bot.service.store import NIGHT, Part, StoredRun
 
 _SHOW_SECONDS = 20  # between two edits of one check run; GitHub limits writes
@@ -61,7 +61,9 @@ class Watcher:
             if run.stopped and standing.work:
                 self._queues.cancel([each.id for each in standing.work])
             elif not standing.work:
-                self._queues.take_turn("finish", run.repository, run.pull, f"finish-{run.id}", str(run.id), once=False)
+                self._queues.add_unless_open(
+                    Turn("finish", run.repository, run.pull, f"finish-{run.id}", [str(run.id)])
+                )
             elif run.pull != NIGHT and not run.job.ticket.aside:
                 self._show(standing)
         self._shown = {each.run.id: self._shown[each.run.id] for each in current if each.run.id in self._shown}
@@ -87,7 +89,7 @@ class Watcher:
             self._shown[run.id] = time.time(), has_begun, standing.title + summary
             stage = "begun" if has_begun else "waiting"
             arguments = str(run.id), stage, standing.title, summary
-            self._queues.take_turn("show", run.repository, run.pull, f"show-{run.id}-{stage}", *arguments, once=False)
+            self._queues.add_unless_open(Turn("show", run.repository, run.pull, f"show-{run.id}-{stage}", arguments))
 
     def _start_nights(self) -> None:
         """The last one that was due, so that a night is made up for if the server was down."""
@@ -101,5 +103,5 @@ class Watcher:
         for repository in self._context.settings.repositories:
             if self._context.store.marks(repository)[0] <= due.timestamp():
                 key = f"{repository}:night-{due.date()}"
-                self._queues.take_turn("start-night", repository, NIGHT, key, repository, key)
+                self._queues.add_once([Turn("start-night", repository, NIGHT, key, [repository, key])])
         self._night = due

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import hmac
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -20,11 +22,29 @@ MAX_BYTES = 25 * 2**20  # GitHub sends nothing larger
 _USUAL_BYTES = 2**20
 _LARGE_AT_ONCE = 4  # a stranger's body has to be held until its signature can be checked
 _SECONDS = 9  # GitHub waits for 10
+_log = logging.getLogger(__name__)
+
+Save = Callable[[Sequence[Delivery]], None]
 
 
-def webhook_app(settings: Settings, store: Callable[[Delivery], None], is_healthy: Callable[[], bool]) -> Starlette:
-    large = asyncio.Semaphore(_LARGE_AT_ONCE)
-    writer = ThreadPoolExecutor(1)  # deliveries are stored in the order of their arrival, and never wait for a lock
+class _Inbox:
+    """Deliveries that arrive together share one wait for the disk."""
+
+    def __init__(self, save: Save) -> None:
+        self._save, self._waiting, self._writer = save, list[Delivery](), ThreadPoolExecutor(1)
+
+    def add(self, delivery: Delivery) -> Future[None]:
+        self._waiting.append(delivery)
+        return self._writer.submit(self._flush)
+
+    def _flush(self) -> None:
+        if batch := self._waiting[:]:
+            self._save(batch)
+            del self._waiting[: len(batch)]
+
+
+def webhook_app(settings: Settings, save: Save, is_healthy: Callable[[], bool]) -> Starlette:
+    large, inbox = asyncio.Semaphore(_LARGE_AT_ONCE), _Inbox(save)
 
     async def read(request: Request) -> bytes:
         body, is_large = bytearray(), False
@@ -55,8 +75,9 @@ def webhook_app(settings: Settings, store: Callable[[Delivery], None], is_health
         if not delivery:
             return PlainTextResponse("nothing to do: not a listed repository, or not an event that asks for work")
         try:
-            await asyncio.wait_for(asyncio.wrap_future(writer.submit(store, delivery)), _SECONDS)
-        except TimeoutError:
+            await asyncio.wait_for(asyncio.wrap_future(inbox.add(delivery)), _SECONDS)
+        except (TimeoutError, SQLAlchemyError) as error:
+            _log.warning("A delivery could not be stored: %r", error)
             raise HTTPException(503, "the database does not answer") from None
         return PlainTextResponse("stored", 202)
 

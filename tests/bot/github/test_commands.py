@@ -62,6 +62,7 @@ def test_help_and_mistakes_get_replies_with_the_valid_values(project):
     pull = project.open(HARMLESS, draft=True)
     replies = {
         "help": "/benchmark accept REASON",
+        "bisect toy": "bisect needs `perfbot serve`",
         "tyo": "did you mean 'toy'? (valid: toy)",
         "suite=quik": "did you mean 'quick'? (valid: suite.toml, ",
         "suite=../../etc/suite.toml": "is neither bundled nor a file",

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +31,9 @@ def flood(app, pull, count, clients=4):
 
 
 def stored_deliveries(app, pull):
-    return app.query(f"select count(*) from workflow_status where workflow_uuid like '{NAME}#{pull.number}:%'")[0][0]
+    """Those that came as webhooks, and not by catching up."""
+    keys = app.query("select workflow_uuid from workflow_status")
+    return sum(bool(re.fullmatch(f"{NAME}#{pull.number}:[0-9a-f]+", key)) for (key,) in keys)
 
 
 def bad_requests(app):

@@ -65,7 +65,7 @@ def test_two_workers_share_a_job_and_one_finishes_what_the_other_leaves(make_rep
     with postgres() as url:
         settings = {"PERFBOT_DATABASE_URL": url, "PERFBOT_WORKER_TIMEOUT": "3"}
         # The base crashes on two of the rows, so they need only one launch.
-        suite = {"a": {}, "b": {"options": {"fault": "crash"}}, "c": {"options": {"fault": "crash"}}}
+        suite = {"a": {"options": {"fault": "crash"}}, "b": {"options": {"fault": "crash"}}, "c": {}}
         with toy_installation(make_repository(), matmul_model, suite, **settings) as app:
             app.push_to("main", options={"armed": True})
             started = [app.serve("--no-measure"), app.add_worker(), app.add_worker()]

@@ -102,16 +102,22 @@ def test_a_stored_delivery_comes_back_as_the_same_kind(event):
 
 def test_old_runs_and_results_are_forgotten_but_never_an_active_one(read):
     store = Store(Database(read()))
-    for key, received, state in (("a", 0, "active"), ("b", 0, "done"), ("c", 9, "done"), ("d", 9, "done")):
+    for key, received, state in (
+        ("a", 0, "active"),
+        ("b", 0, "done"),
+        ("e", 0, "done"),
+        ("c", 9, "done"),
+        ("d", 9, "done"),
+    ):
         run = store.begin_run(key, "a/b", 1, received)
-        store.update_run(run.id, state=state)
+        store.update_run(run.id, state=state, subject="head" if key in "be" else None)
         store.add_part(key, run.id)
         store.claim_part(key, "here")
         store.update_part(key, "here", result="12345")
         store.update_part(key, "given up for dead", result="")
     store.forget(before=5, most_bytes=7)
-    assert [run.key for run in store.runs_of("a/b", 1)] == ["a", "c", "d"]
-    assert [key for key in "abcd" if store.result(key)] == ["a", "d"]
+    assert [run.key for run in store.runs_of("a/b", 1)] == ["a", "e", "c", "d"]
+    assert [key for key in "abcde" if store.result(key)] == ["a", "d"]
 
 
 def test_a_database_from_a_later_release_is_left_alone(read):
