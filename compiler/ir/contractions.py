@@ -47,6 +47,10 @@ class Window:
     strides: Shape
     dilations: Shape
 
+    def __str__(self) -> str:
+        size, strides = ("x".join(map(str, values)) for values in (self.size, self.strides))
+        return f"{size} by {strides}" + (f" dilated {list(self.dilations)}" if max(self.dilations) > 1 else "")
+
     @property
     def spans(self) -> Shape:
         return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilations, strict=True))

@@ -65,7 +65,8 @@ class Contraction(Kernel):
     @property
     def left_depth(self) -> Layout:
         left = self.operands[0]
-        return left.pick(range(len(self.operands[-1].shape) - 1, len(left.shape))).merged()
+        depth = left.pick(range(len(self.operands[-1].shape) - 1, len(left.shape))).merged()
+        return depth.with_axes(depth.axes or [(1, 0)])
 
     @property
     def steps(self) -> Layout:

@@ -7,6 +7,7 @@ from compiler.kernels.kernel import ceil_div, round_up
 from compiler.kernels.knobs import Knobs
 from compiler.target import Target
 
+FEWEST_BALANCED_ROWS = 20  # with fewer, the weights cannot arrive fast enough anyway
 _MOST_ROWS = 8  # each row needs an address register
 _L1_BLOCK_BYTES = 18 << 10  # it shares L1 with the next block, and with two tiles of rows
 _STAGED_TILES = 16  # with fewer in a task, bringing each block of weights into L1 shows
@@ -84,12 +85,13 @@ def choose_schedule(problem: Problem, target: Target, threads: int, knobs: Knobs
     return Schedule(rows, columns, row_tiles * rows, panels * columns, block * unit, prefetch)
 
 
-def row_cycles(depth: int, columns: int, method: Method, target: Target) -> float:
+def row_cycles(runs: int, run: int, columns: int, method: Method, target: Target) -> float:
     """For one row of the result, fitted to measurements. It decides between methods."""
-    inputs, outputs = depth / target.lanes, ceil_div(columns, target.lanes * method.fold) * method.fold
+    depth, inputs = runs * run, runs * ceil_div(run, target.lanes)
+    outputs = ceil_div(columns, target.lanes * method.fold) * method.fold
     steps = round_up(depth, 6 * method.fold) if method.is_balanced else depth
     paired = 0.36 if target.registers > 16 else 0.46  # a small tile waits for its loads
-    cycles = steps * outputs * (paired if method.is_paired else 0.51) + outputs
+    cycles = steps * outputs * (paired if method.is_paired else 0.26 if target.rounds_to_bfloat16 else 0.51) + outputs
     cycles += 3 * inputs * method.is_staged + (12 + 1.5 * (inputs + outputs)) * method.is_balanced
     # A gain of under 3% is not worth Strassen's larger weights.
     return cycles * (7 / 8 + 0.03) + 5 * inputs + 4 * outputs if method.is_strassen else cycles

@@ -12,7 +12,14 @@ from compiler.ir.program import Program
 from compiler.kernels.balanced_contraction import BalancedContraction
 from compiler.kernels.balanced_weights import balance_weights
 from compiler.kernels.contraction import Contraction
-from compiler.kernels.contraction_schedule import Method, Problem, Schedule, choose_schedule, row_cycles
+from compiler.kernels.contraction_schedule import (
+    FEWEST_BALANCED_ROWS,
+    Method,
+    Problem,
+    Schedule,
+    choose_schedule,
+    row_cycles,
+)
 from compiler.kernels.kernel import Launch, ceil_div, layouts_of
 from compiler.kernels.knobs import Knobs
 from compiler.kernels.products import BrainProducts, PairProducts, Products, pack_panels, products_for
@@ -22,7 +29,7 @@ from compiler.kernels.strassen import StrassenContraction
 from compiler.target import Target
 
 _Prepared = TypeVar("_Prepared")
-_FEWEST_BALANCED_ROWS = 20  # with fewer, the weights cannot arrive fast enough anyway
+_SHORTEST_STAGED_RUN = 6  # of adjacent elements; each run is copied as whole vectors
 _FEWEST_STRASSEN_ROWS = 96  # its weights are 7/4 as large, and serve half as many rows
 # A sparse row's error grows with the depth. Up to these, the worst rows that were found stay within 1e-5.
 _DEEPEST_PAIRED, _DEEPEST_STRASSEN = 32768, 6144
@@ -113,10 +120,10 @@ class Contractor:
         if weights is None:
             return products, method, None, []
         run, stride = (depth.merged().axes or [(1, 0)])[-1]
-        if depth.dtype == FLOAT32 and stride == 1 and run >= self.target.lanes:
+        if depth.dtype == FLOAT32 and stride == 1 and run >= _SHORTEST_STAGED_RUN:
             if self.target.rounds_to_bfloat16:
                 products, method = BrainProducts(FLOAT32), Method(is_staged=True)
-            elif (chosen := self._choose_method(operands, knobs)).is_balanced and (
+            elif (chosen := self._choose_method(operands, run, knobs)).is_balanced and (
                 balanced := self.once(
                     (operands.right, chosen.is_strassen),
                     lambda: balance_weights(weights, self.target.lanes, chosen.is_strassen),
@@ -131,7 +138,7 @@ class Contractor:
         arranged = self.once((operands.right, *depth.axes, products), lambda: products.arrange_weights(depth, weights))
         return products, method, arranged, []
 
-    def _choose_method(self, operands: Operands, knobs: Knobs) -> Method:
+    def _choose_method(self, operands: Operands, run: int, knobs: Knobs) -> Method:
         (_, rows, depth, columns), target = operands.shape, self.target
         has_prologue = operands.prologue is not None
         can_pair = "pair_products" in self.enabled and target.has_add_pipes and depth <= _DEEPEST_PAIRED
@@ -141,10 +148,10 @@ class Contractor:
         fitting = [
             Method(has_prologue or is_paired or is_strassen, is_paired, is_strassen)
             for is_paired, is_strassen in product(pairings, halvings)
-            if rows >= (_FEWEST_STRASSEN_ROWS if is_strassen else _FEWEST_BALANCED_ROWS * is_paired)
+            if rows >= (_FEWEST_STRASSEN_ROWS if is_strassen else FEWEST_BALANCED_ROWS * is_paired)
             and not (is_strassen and operands.sample_rows % 2 and operands.sample_rows < _FEWEST_STRASSEN_ROWS // 2)
         ]
-        best = min(fitting, key=lambda method: row_cycles(depth, columns, method, target))
+        best = min(fitting, key=lambda method: row_cycles(depth // run, run, columns, method, target))
         is_paired = knobs.choose("paired", pairings, best.is_paired)
         is_strassen = knobs.choose("strassen", halvings, best.is_strassen)
         return Method(has_prologue or is_paired or is_strassen, is_paired, is_strassen)

@@ -1,5 +1,6 @@
 """Turns a node, and the places of its operands, into a kernel."""
 
+import math
 from collections.abc import Sequence
 
 from compiler.ir.build import constant_value
@@ -12,15 +13,16 @@ from compiler.ir.program import Program
 from compiler.ir.views import View, broadcast_shape
 from compiler.kernels.contractor import Contractor, Operands
 from compiler.kernels.gather import Lookup, Update
-from compiler.kernels.kernel import Kernel, Launch, layouts_of
-from compiler.kernels.knobs import Tuning
+from compiler.kernels.kernel import Kernel, Launch, ceil_div, layouts_of
+from compiler.kernels.knobs import Decision, Knobs, Task, Tuning
 from compiler.kernels.pieces import Pieces
 from compiler.kernels.pointwise import PointwiseLoop
 from compiler.kernels.select_attention import attention_launch
 from compiler.kernels.select_contraction import conv_launch, matmul_launch
-from compiler.kernels.stencil import Stencil
+from compiler.kernels.stencil import Stencil, choose_stencil_tile
 from compiler.kernels.storage import Place
 from compiler.kernels.transpose import BlockTranspose
+from compiler.target import Target
 
 _WIDEST_STENCIL_GROUP = 12
 
@@ -68,7 +70,7 @@ def select_kernel(
         case Scatter():
             return Launch(Update(layouts_of([*inputs, result]), op.function), [*inputs, result])
         case Pool() | Conv() if _is_stencil(node) and _group_width(op, inputs) <= contractor.target.lanes:
-            return _stencil(op, inputs[:arity], outer, epilogue)
+            return _stencil(op, inputs[:arity], outer, epilogue, contractor.target, tuning)
         case Conv() | MatMul():
             weights, sides = constant_value(node.inputs[1]), inputs[2:arity]
             operands = Operands(inputs[0], inputs[1], weights, outer, epilogue, prologue, sides, sample_rows)
@@ -84,11 +86,21 @@ def _group_width(op: Pool | Conv, inputs: Sequence[Place]) -> int:
     return inputs[1].layout.shape[-2] if isinstance(op, Conv) else 1
 
 
-def _stencil(op: Pool | Conv, inputs: Sequence[Place], outer: list[Place], epilogue: Program) -> Launch:
-    image, *weights = inputs
-    places = [image.seen_as(op.window.look(image.layout)), *weights, *outer]
+def _stencil(
+    op: Pool | Conv, inputs: Sequence[Place], outer: list[Place], epilogue: Program, target: Target, tuning: Tuning
+) -> Launch:
+    (image, *weights), window = inputs, op.window
+    places = [image.seen_as(window.look(image.layout)), *weights, *outer]
+    *planes, height, width, channels = outer[-1].layout.shape
     function = op.function if isinstance(op, Pool) else "add"
-    return Launch(Stencil(layouts_of(places), function, bool(weights), epilogue), places)
+    form = f"{function} of {image.layout.dtype}, {window}, groups of {_group_width(op, inputs)}"
+    task = Task("stencil", form, (math.prod(planes), height, width, channels))
+    knobs = Knobs(tuning(task))
+    is_shared = len(window.size) > 1 and _group_width(op, inputs) == 1
+    tile = choose_stencil_tile(
+        height, width, ceil_div(window.size[-2], window.strides[-2]) if is_shared else 1, target, knobs
+    )
+    return Launch(Stencil(layouts_of(places), function, bool(weights), epilogue, tile), places, Decision(task, knobs))
 
 
 def _assemble(op: PointwiseAssemble, inputs: Sequence[Place], result: Place) -> Launch | None:

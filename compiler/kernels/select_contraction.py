@@ -54,6 +54,11 @@ def _as_conv(op: Conv, operands: Operands) -> Operands:
         filters = filters.seen_as(Layout(matrix, (count, 1), weights.dtype))
         weights = weights.reshape(-1, op.groups, count // op.groups).swapaxes(0, 1)
     left, *sides = patches([operands.left, *operands.sides])
+    if weights is not None and not sides and left.layout.strides[-2] == 1 and channels > 1:
+        # In an image of planes, the neighbours in memory are along a line of the window, so the depth ends there.
+        first = len(left.layout.shape) - len(taps) - 1
+        left = left.seen_as(left.layout.pick([*range(first), -1, *range(first, first + len(taps))]))
+        weights = weights.reshape(op.groups, -1, channels, weights.shape[-1]).swapaxes(1, 2).reshape(weights.shape)
     return replace(
         operands,
         left=left,
@@ -80,7 +85,6 @@ def matmul_launch(operands: Operands, contractor: Contractor, tuning: Tuning) ->
 
 def conv_launch(op: Conv, operands: Operands, contractor: Contractor, tuning: Tuning) -> Launch:
     patches = _as_conv(op, operands)
-    window = " by ".join("x".join(map(str, sizes)) for sizes in (op.window.size, op.window.strides))
-    decision = _decision("conv", f", {window}", patches, tuning)
+    decision = _decision("conv", f", {op.window}", patches, tuning)
     launch = winograd_launch(op, operands, contractor, decision.knobs) or contractor.contract(patches, decision.knobs)
     return replace(launch, decision=decision)

@@ -14,20 +14,20 @@ from compiler.kernels.kernel import Launch, layouts_of, odd_lines, round_up
 from compiler.kernels.knobs import Knobs
 from compiler.kernels.storage import Buffer, Place, constant_storage
 from compiler.kernels.winograd import WinogradConv
-from compiler.kernels.winograd_schedule import WinogradSchedule, choose_winograd
+from compiler.kernels.winograd_schedule import WinogradSchedule, choose_winograd, target_for
 
 
 def winograd_launch(op: Conv, operands: Operands, contractor: Contractor, knobs: Knobs) -> Launch | None:
     """None if the conv cannot be done this way, or is quicker done directly."""
     image, weights, window = operands.left, operands.weights, op.window
-    is_plain = len(window.size) == 2 and {*window.strides, *window.dilations} == {1} and max(window.size) > 1
+    is_plain = len(window.size) == 2 and max(window.dilations) == 1 and max(window.size) > 1
     has_pixels = image.layout.dtype == FLOAT32 and image.layout.strides[-1] == 1
     if weights is None or not (is_plain and has_pixels and "winograd" in contractor.enabled):
         return None
     if op.groups > 1 and weights.shape[-1] // op.groups % contractor.target.lanes:
         return None
     result = operands.outer[-1].layout.shape
-    schedule = choose_winograd(result, weights.shape, op.groups, contractor.target, contractor.threads, knobs)
+    schedule = choose_winograd(op, result, weights.shape[-2], contractor.target, contractor.threads, knobs)
     if schedule is None or not contractor.once(operands.right, lambda: np.isfinite(weights).all()):
         return None
     transformed = contractor.once(
@@ -43,9 +43,8 @@ def winograd_launch(op: Conv, operands: Operands, contractor: Contractor, knobs:
     inner = Operands(
         tiles(channels), transformed, transformed.buffer.contents, [tiles(filters)], Program.identity(FLOAT32)
     )
-    # The transforms would magnify the rounding of bfloat16 past its tolerance.
-    exact = replace(contractor.serial, target=replace(contractor.target, rounds_to_bfloat16=False))
-    products = exact.contract(inner, knobs)
+    serial = replace(contractor.serial, target=target_for(schedule.transforms, contractor.target))
+    products = serial.contract(inner, knobs)
     assert isinstance(products.kernel, Contraction)
     places = [image, *products.places[1:-1], operands.right, *operands.outer]
     return Launch(WinogradConv(layouts_of(places), schedule.transforms, products.kernel, operands.epilogue), places)

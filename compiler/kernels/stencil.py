@@ -3,29 +3,48 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 
 from compiler.ir.contractions import sum_dtype
+from compiler.ir.graph import Shape
 from compiler.ir.program import Program, neutral_element
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import EMITTERS
 from compiler.kernels.halves import convert
 from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, Sum, ceil_div, store_with_epilogue
+from compiler.kernels.knobs import Knobs
 from compiler.kernels.values import Index, Value
+from compiler.target import Target
 
-_PIXELS = 8  # neighbours that are computed together: they share loads, and hide each other's latency
+_MOST_PIXELS = 8
+_MOST_LINES = 4
+_MOST_UNROLLED_TAPS = 9  # unrolled, each load keeps one stride, which the CPU's prefetcher can follow
+
+
+def choose_stencil_tile(height: int, width: int, sharing: int, target: Target, knobs: Knobs) -> Shape:
+    """Neighbours share loads and hide each other's latency. `sharing` is how many lines' windows hold one pixel."""
+    most = min(_MOST_PIXELS, width)
+    (pixels,) = knobs.split("pixels", width, (ceil_div(width, ceil_div(width, most)),), (most,))
+    tallest = min(_MOST_LINES, height, max(target.registers * 2 // 3 // pixels, 1))
+
+    def cost(lines: int) -> float:
+        return ceil_div(height, lines) * (4 * lines + sharing - 1)
+
+    (lines,) = knobs.split("lines", height, (min(range(1, tallest + 1), key=cost),), (tallest,))
+    return lines, pixels
 
 
 @dataclass(frozen=True)
 class Stencil(Kernel):
-    """The operands are the image [lines..., x, taps..., C], weights [taps..., group width, C] if `weighted`, then the
-    epilogue's other arguments and the result, all [lines..., x, C]."""
+    """The operands are the image [planes..., y, x, taps..., C], weights [taps..., group width, C] if `weighted`, then
+    the epilogue's other arguments and the result, all [planes..., y, x, C]. The last tile overlaps the one before."""
 
     kind = "stencil"
     function: str
     weighted: bool
     epilogue: Program
+    tile: Shape  # lines and pixels
 
     @property
     def _rank(self) -> int:
@@ -36,16 +55,17 @@ class Stencil(Kernel):
         return self.operands[1].shape[-2] if self.weighted else 1
 
     @property
-    def _lines(self) -> int:
-        return math.prod(self.operands[-1].shape[:-2])
+    def _bands(self) -> int:
+        *planes, height, _, _ = self.operands[-1].shape
+        return math.prod(planes) * ceil_div(height, self.tile[0])
 
     @property
-    def _task_lines(self) -> int:
-        return ceil_div(TASK_ELEMENTS // 4, self.operands[-1].size // self._lines)
+    def _task_bands(self) -> int:
+        return ceil_div(TASK_ELEMENTS // 4, self.operands[-1].size // self._bands)
 
     @property
     def tasks(self) -> int:
-        return ceil_div(self._lines, self._task_lines)
+        return ceil_div(self._bands, self._task_bands)
 
     @property
     def flops(self) -> int:
@@ -53,52 +73,52 @@ class Stencil(Kernel):
 
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         code = code.widened_for(step.dtype for step in self.epilogue.steps)
-        *_, width, channels = self.operands[-1].shape
-        line_axes = range(self._rank - 2)
-        outer = list(zip(addresses, self.operands, strict=True))[1 + self.weighted :]
-        with code.loop(task * self._task_lines, ((task + 1) * self._task_lines).at_most(self._lines)) as line:
-            image = addresses[0] + offset_of(self.operands[0].pick(line_axes), line)
-            starts = [(start + offset_of(layout.pick(line_axes), line), layout.strides) for start, layout in outer]
-            for x, pixels in code.pieces(width, ceil_div(width, ceil_div(width, _PIXELS))):
-                corner = image + x * self.operands[0].strides[self._rank - 2]
-                for channel, count in code.pieces(channels, code.lanes - code.lanes % self._group_width):
-                    sums = []
-                    for at, total in enumerate(self._reduce(code, corner, addresses[1], pixels, channel, count)):
-                        rows = [Row(start + (x + at) * strides[-2], strides[-1]) for start, strides in starts]
-                        sums.append(Sum(total, rows, channel, count))
-                    store_with_epilogue(code, self.epilogue, sums)
+        (*planes, height, width, channels), (lines, pixels) = self.operands[-1].shape, self.tile
+        operands = list(zip(addresses, self.operands, strict=True))
+        with (
+            code.loop(task * self._task_bands, ((task + 1) * self._task_bands).at_most(self._bands)) as band,
+            code.loop(0, width, pixels) as left,
+        ):
+            plane, top = band // ceil_div(height, lines), band % ceil_div(height, lines) * lines
+            corner = (plane * height + top.at_most(height - lines)) * width + left.at_most(width - pixels)
+            image, *outer = (
+                (start + offset_of(layout.pick(range(len(planes) + 2)), corner), layout.strides)
+                for start, layout in (operands[0], *operands[1 + self.weighted :])
+            )
+            for channel, count in code.pieces(channels, code.lanes - code.lanes % self._group_width):
+                totals, sums = self._reduce(code, image[0], addresses[1], channel, count), []
+                for (y, x), total in zip(product(range(lines), range(pixels)), totals, strict=True):
+                    rows = [Row(start + (y * steps[-3] + x * steps[-2]), steps[-1]) for start, steps in outer]
+                    sums.append(Sum(total, rows, channel, count))
+                store_with_epilogue(code, self.epilogue, sums)
 
-    def _reduce(
-        self, code: Emitter, corner: Address, weights: Address, pixels: int, channel: Index, count: int
-    ) -> list[Value]:
-        image = self.operands[0]
+    def _reduce(self, code: Emitter, corner: Address, weights: Address, channel: Index, count: int) -> list[Value]:
+        image, (lines, pixels), width = self.operands[0], self.tile, self._group_width
         tap_lines = image.pick(range(self._rank - 1, len(image.shape) - 2))
-        (taps, tap_stride), pixel_stride = image.axes[-2], image.strides[self._rank - 2]
+        (taps, tap_stride), (line_stride, pixel_stride) = image.axes[-2], image.strides[self._rank - 3 : self._rank - 1]
         dtype = sum_dtype(image.dtype, self.operands[1].dtype) if self.weighted else image.dtype
         neutral = code.vector(neutral_element(self.function, dtype), dtype)
-        totals = [code.variable(neutral) for _ in range(pixels)]
-        with code.loop(0, tap_lines.size) as tap_line:
-            start = corner + offset_of(tap_lines, tap_line)
-            offsets = {at * pixel_stride + tap * tap_stride for at in range(pixels) for tap in range(taps)}
-            loaded = {
-                at: Row(start + at, image.strides[-1]).load(code, channel, count).to(dtype) for at in sorted(offsets)
-            }
-            sums, width = [variable.get() for variable in totals], self._group_width
+        totals = [[code.variable(neutral) for _ in range(pixels)] for _ in range(lines)]
+        readers: dict[int, list[tuple[int, int]]] = {}
+        for at, tap in product(range(pixels), range(taps)):
+            readers.setdefault(at * pixel_stride + tap * tap_stride, []).append((at, tap))
+        is_unrolled = tap_lines.size * taps * width <= _MOST_UNROLLED_TAPS
+        for tap_line in range(tap_lines.size) if is_unrolled else (at for at, _ in code.pieces(tap_lines.size, 1)):
+            start = corner + offset_of(tap_lines, tap_line) + channel * image.strides[-1]
+            sums = [[variable.get() for variable in line] for line in totals]
             for member in range(width):
                 # Each lane takes this member of its own group.
                 picks = [min(lane, count - 1) // width * width + member for lane in range(code.lanes)]
-                terms = {at: value.shuffle(picks) for at, value in loaded.items()} if width > 1 else loaded
-                factors = [
-                    Row.of(weights, self.operands[1], (tap_line * taps + tap) * width + member).load(
-                        code, channel, count
-                    )
+                rows = (
+                    Row.of(weights, self.operands[1], (tap_line * taps + tap) * width + member)
                     for tap in range(taps * self.weighted)
-                ]
-                for at, tap in product(range(pixels), range(taps)):
-                    term = terms[at * pixel_stride + tap * tap_stride]
-                    sums[at] = EMITTERS[self.function](
-                        term * convert(factors[tap], dtype) if factors else term, sums[at]
-                    )
-            for variable, total in zip(totals, sums, strict=True):
+                )
+                factors = [convert(row.load(code, channel, count), dtype) for row in rows]
+                for y, offset in product(range(lines), sorted(readers)):
+                    value = Row(start + (y * line_stride + offset), image.strides[-1]).load(code, 0, count).to(dtype)
+                    value = value.shuffle(picks) if width > 1 else value
+                    for at, tap in readers[offset]:
+                        sums[y][at] = EMITTERS[self.function](value * factors[tap] if factors else value, sums[y][at])
+            for variable, total in zip(chain(*totals), chain(*sums), strict=True):
                 variable.set(total)
-        return [variable.get() for variable in totals]
+        return [variable.get() for variable in chain(*totals)]

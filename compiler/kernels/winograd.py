@@ -88,8 +88,9 @@ class _TaskWriter:
         """Past the edge it is the last pixel, which a tile's valid results do not depend on."""
         (_, rows, columns), transforms = self.kernel.grid, self.kernel.transforms
         (_, height, width, _), strides = self.kernel.operands[operand].shape, self.kernel.operands[operand].strides
-        y = (tile // columns % rows * transforms[0].outputs + down).at_most(height - 1)
-        x = (tile % columns * transforms[1].outputs + across).at_most(width - 1)
+        steps = [one.outputs * (1 if operand else one.stride) for one in transforms]
+        y = (tile // columns % rows * steps[0] + down).at_most(height - 1)
+        x = (tile % columns * steps[1] + across).at_most(width - 1)
         return Row(
             self.addresses[operand] + (tile // (rows * columns) * strides[0] + y * strides[1]) + x * strides[2],
             strides[3],
@@ -100,13 +101,13 @@ class _TaskWriter:
 
     def _transform_input(self, tile: Value, destination: Address) -> None:
         code, (down, across) = self.code, self.kernel.transforms
-        image = self.kernel.operands[0]
+        image, step = self.kernel.operands[0], across.outputs * across.stride
         is_far = image.size * FLOAT32.itemsize > _CACHED_IMAGE_BYTES
         pixels = [[self._pixel(0, tile, y, x) for x in range(across.size)] for y in range(down.size)]
         for channel, count in code.pieces(image.shape[-1], code.lanes):
             rows = [_apply(across.of_input, [pixel.load(code, channel, count) for pixel in line]) for line in pixels]
-            for pixel in chain(*(line[-across.outputs :] for line in pixels)) if is_far else ():
-                (pixel.start + channel + _TILES_AHEAD * across.outputs * image.strides[2]).prefetch()
+            for pixel in chain(*(line[-step:] for line in pixels)) if is_far else ():
+                (pixel.start + channel + _TILES_AHEAD * step * image.strides[2]).prefetch()
             for x, column in enumerate(zip(*rows, strict=True)):
                 for y, value in enumerate(_apply(down.of_input, column)):
                     (destination + channel + (y * across.size + x) * self.before.strides[1]).store(value, count)
@@ -144,7 +145,9 @@ class _TaskWriter:
                 column, total = self.part * self.filters + channel, code.variable(code.vector(0, FLOAT32))
                 first = column // (weights.shape[-1] // self.groups) * channels
                 with code.loop(0, down.taps * across.taps) as tap:
-                    pixel = self._pixel(0, tile, y + tap // across.taps, x + tap % across.taps)
+                    pixel = self._pixel(
+                        0, tile, y * down.stride + tap // across.taps, x * across.stride + tap % across.taps
+                    )
                     with code.loop(0, channels) as depth:
                         factor = Row.of(self.addresses[self.weights_at], weights, tap * channels + depth).load(
                             code, column, count

@@ -1,19 +1,23 @@
 """Whether a conv is quicker by Winograd's method, and with which tiles."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
+from compiler.ir.contractions import Conv
 from compiler.ir.graph import Shape
-from compiler.kernels.contraction_schedule import Method, row_cycles
+from compiler.kernels.contraction_schedule import FEWEST_BALANCED_ROWS, Method, row_cycles
 from compiler.kernels.kernel import ceil_div
 from compiler.kernels.knobs import Knobs
-from compiler.kernels.winograd_transforms import Transform, is_accurate, transforms_for
+from compiler.kernels.winograd_transforms import Transform, error_growth, transforms_for
 from compiler.target import Target
 
-_WEIGHT_BYTES_A_CYCLE = 8  # from memory: transformed weights are up to four times as large
+_WEIGHT_BYTES_A_CYCLE = 10  # from memory: transformed weights are up to four times as large
 _TRANSFORM_CYCLES = 4.5  # for each vector of a transformed tile, there and back through the cache
 _SPILL_CYCLES = 2  # more, for a tile that is too large for the registers
+_MOST_POSITIONS = 64
+_MOST_GROWTH = 32  # of the rounding error, which leaves a layer about 2e-6 from exact
+_MOST_BFLOAT16_GROWTH = 4
 _DIRECT = "direct"
 
 Transforms = tuple[Transform, Transform]
@@ -26,37 +30,44 @@ class WinogradSchedule:
     parts: int  # of the filters, where there are too few tiles for every thread
 
 
+def target_for(transforms: Transforms, target: Target) -> Target:
+    """Large tiles would magnify the rounding of bfloat16 too much, so their products stay in float32."""
+    is_small = math.prod(map(error_growth, transforms)) <= _MOST_BFLOAT16_GROWTH
+    return replace(target, rounds_to_bfloat16=target.rounds_to_bfloat16 and is_small)
+
+
 def choose_winograd(
-    result: Shape, weights: Shape, groups: int, target: Target, threads: int, knobs: Knobs
+    op: Conv, result: Shape, channels: int, target: Target, threads: int, knobs: Knobs
 ) -> WinogradSchedule | None:
-    (samples, *extents, filters), (*taps, channels, _) = result, weights
-    methods = [Method(), Method(is_staged=True, is_paired=True)][: 1 + target.has_add_pipes]
+    """`channels` are those of one group."""
+    (samples, *extents, filters), taps, groups = result, math.prod(op.window.size), op.groups
 
     def tiles(transforms: Transforms) -> int:
         counts = (ceil_div(extent, one.outputs) for extent, one in zip(extents, transforms, strict=True))
         return samples * math.prod(counts)
 
-    def product_cycles(depth: int) -> float:
-        return groups * min(row_cycles(depth, filters // groups, method, target) for method in methods)
-
-    def with_weights(computing: float, products: int) -> float:
-        fetching = products * channels * filters * 4 / _WEIGHT_BYTES_A_CYCLE
-        return float((computing**3 + fetching**3) ** (1 / 3))  # they overlap, but not fully
+    def cycles(rows: int, runs: int, repeats: int, extra: float, exact: Target) -> float:
+        methods = [Method(is_staged=exact.rounds_to_bfloat16)]
+        if exact.has_add_pipes and not exact.rounds_to_bfloat16 and rows >= FEWEST_BALANCED_ROWS:
+            methods.append(Method(is_staged=True, is_paired=True))
+        each = groups * min(row_cycles(runs, channels, filters // groups, method, exact) for method in methods)
+        weight_bytes = repeats * runs * channels * filters * (2 if exact.rounds_to_bfloat16 else 4)
+        # Computing and fetching overlap, but not fully.
+        return math.cbrt((rows * repeats * (each + extra)) ** 3 + (weight_bytes / _WEIGHT_BYTES_A_CYCLE) ** 3)
 
     def winograd_cycles(transforms: Transforms) -> float:
         positions = math.prod(one.size for one in transforms)
         vectors = ceil_div(channels * groups, target.lanes) + ceil_div(filters, target.lanes)
-        each = product_cycles(channels) + vectors * (_TRANSFORM_CYCLES + _SPILL_CYCLES * (positions > 36))
-        return with_weights(tiles(transforms) * positions * each, positions)
+        extra = vectors * (_TRANSFORM_CYCLES + _SPILL_CYCLES * (positions > 36))
+        return cycles(tiles(transforms), 1, positions, extra, target_for(transforms, target))
 
     choices = {
         f"{down.outputs}x{across.outputs}": (down, across)
-        for down, across in product(*map(transforms_for, taps))
-        if down.outputs * across.outputs > 1 and is_accurate(down, across)
+        for down, across in product(*map(transforms_for, op.window.size, op.window.strides))
+        if 1 < down.size * across.size <= _MOST_POSITIONS and error_growth(down) * error_growth(across) <= _MOST_GROWTH
     }
-    pixel_cycles = product_cycles(math.prod(taps) * channels) * (0.75 if target.rounds_to_bfloat16 else 1)
     costs = {name: winograd_cycles(transforms) for name, transforms in choices.items()}
-    costs[_DIRECT] = 0.95 * with_weights(samples * math.prod(extents) * pixel_cycles, math.prod(taps))
+    costs[_DIRECT] = 0.9 * cycles(samples * math.prod(extents), taps, 1, 0, target)
     name = knobs.choose("winograd", costs, min(costs, key=costs.__getitem__))
     if name == _DIRECT:
         return None
@@ -64,7 +75,7 @@ def choose_winograd(
     # A block's transformed tiles should stay in L2, but weights that come from memory should pass only a few times.
     fewest = 64 if positions * channels * filters * 4 > 8 * target.l2_bytes else 24
     most_tiles = max(min(target.l2_bytes // 2 // (4 * positions * (channels * groups + filters)), 96), fewest)
-    blocks = ceil_div(count, most_tiles)
+    blocks = min(ceil_div(count, most_tiles), max(count // (FEWEST_BALANCED_ROWS + 2), 1))
     can_part = groups == 1 and filters % (threads * target.lanes) == 0
     should_part = can_part and blocks % threads and count < 24 * threads
     parts = knobs.choose("filter_parts", {1, threads if can_part else 1}, threads if should_part else 1)

@@ -1,72 +1,87 @@
 """The matrices of Winograd's minimal filtering: y = A (G w * B x), for `outputs` results of a filter of `taps`.
 
-It is Toom-Cook multiplication, transposed: evaluate two polynomials at some points, multiply, and interpolate.
+It is Toom-Cook multiplication, transposed: evaluate two polynomials at some points, multiply, and interpolate. A strided
+filter is a sum of unstrided ones, one for each phase of the input.
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from numpy.polynomial import polynomial
 
 from compiler.ir.graph import Array
 
-# Infinity is always the last. Points come in pairs of near-unit size, which keeps the matrices' entries close to 1.
+# Points come in pairs of near-unit size, which keeps the matrices' entries close to 1. An even size also has zero,
+# and infinity is always the last.
 _PAIRS = [(1,), (0.625, 1.5), (0.5, 1, 2), (0.375, 0.875, 1.25, 2)]
-_POINTS = {1: ()} | {2 * len(sizes) + 2: (0, *(size * sign for size in sizes for sign in (1, -1))) for sizes in _PAIRS}
-_MOST_ERROR_GROWTH = 32  # which leaves a layer about 2e-6 from exact
+_LARGEST = 2 * len(_PAIRS) + 2
 _MOST_OUTPUTS = 6  # more would spare few products, and waste more at the image's edge
+_MOST_AXIS_GROWTH = 14  # of the rounding error; past this, single results are over 1e-5 from exact
 
 
 @dataclass(frozen=True)
 class Transform:
     outputs: int
     taps: int
+    stride: int
 
     @property
     def size(self) -> int:
         """Of the input tile, and the number of multiplications."""
-        return self.outputs + self.taps - 1
+        return (self.outputs - 1) * self.stride + self.taps
 
     @property
     def of_input(self) -> Array:
-        return _interpolation(self.size)
+        return _matrices(self)[0]
 
     @property
     def of_weights(self) -> Array:
-        points = _POINTS[self.size]
-        norms = [np.prod([point - other for other in points if other != point]) for point in points]
-        return np.asarray(_evaluation(self.size, self.taps) / np.array([*norms, 1])[:, None])
+        return _matrices(self)[1]
 
     @property
     def of_products(self) -> Array:
-        return _evaluation(self.size, self.outputs).T
-
-    @cached_property
-    def error_growth(self) -> float:
-        """The rounding error of the worst output on random data, over that of direct sums."""
-        products = np.linalg.norm(self.of_input, axis=1) * np.linalg.norm(self.of_weights, axis=1)
-        return float(np.linalg.norm(self.of_products * products, axis=1).max() / self.taps**0.5)
+        return _matrices(self)[2]
 
 
 @cache
-def transforms_for(taps: int) -> list[Transform]:
-    sizes = (size for size in _POINTS if 1 < taps < size < taps + _MOST_OUTPUTS or size == taps == 1)
-    return [Transform(size - taps + 1, taps) for size in sizes]
-
-
-def is_accurate(down: Transform, across: Transform) -> bool:
-    return down.error_growth * across.error_growth <= _MOST_ERROR_GROWTH
-
-
-def _evaluation(size: int, coefficients: int) -> Array:
-    return np.vstack(
-        [np.vander(np.array(_POINTS[size], float), coefficients, increasing=True), np.eye(coefficients)[-1]]
-    )
+def error_growth(transform: Transform) -> float:
+    """The rounding error of the worst output on random data, over that of direct sums."""
+    products = np.linalg.norm(transform.of_input, axis=1) * np.linalg.norm(transform.of_weights, axis=1)
+    return float(np.linalg.norm(transform.of_products * products, axis=1).max() / transform.taps**0.5)
 
 
 @cache
-def _interpolation(size: int) -> Array:
-    points = _POINTS[size]
-    rows = [[*polynomial.polyfromroots([other for other in points if other != point]), 0] for point in points]
-    return np.array([*rows, polynomial.polyfromroots(points)])
+def transforms_for(taps: int, stride: int) -> list[Transform]:
+    if taps <= stride:  # the windows do not overlap, so they have nothing to share
+        return [Transform(1, 1, stride)] if taps == 1 else []
+    longest = -(-taps // stride)
+    fitting = (Transform(count, taps, stride) for count in range(2, min(_MOST_OUTPUTS, _LARGEST - longest + 1) + 1))
+    return [transform for transform in fitting if error_growth(transform) <= _MOST_AXIS_GROWTH]
+
+
+@cache
+def _matrices(transform: Transform) -> tuple[Array, Array, Array]:
+    size, stride = transform.size, transform.stride
+    of_input, of_weights = np.zeros((size, size)), np.zeros((size, transform.taps))
+    of_products, first = np.zeros((transform.outputs, size)), 0
+    for phase in range(min(stride, transform.taps)):
+        inputs, weights, products = _unstrided(transform.outputs, len(range(phase, transform.taps, stride)))
+        own, first = slice(first, first + len(inputs)), first + len(inputs)
+        of_input[own, phase::stride], of_weights[own, phase::stride], of_products[:, own] = inputs, weights, products
+    return of_input, of_weights, of_products
+
+
+def _unstrided(outputs: int, taps: int) -> tuple[Array, Array, Array]:
+    if taps == 1:
+        return np.eye(outputs), np.ones((outputs, 1)), np.eye(outputs)
+    size = outputs + taps - 1
+    points = [0.0] * (1 - size % 2) + [point * sign for point in _PAIRS[(size - 3) // 2] for sign in (1, -1)]
+    others = [[other for other in points if other != point] for point in points]
+    norms = [np.prod(point - np.array(rest)) for point, rest in zip(points, others, strict=True)]
+    interpolation = [*([*polynomial.polyfromroots(rest), 0] for rest in others), polynomial.polyfromroots(points)]
+
+    def evaluation(coefficients: int) -> Array:
+        return np.vstack([np.vander(points, coefficients, increasing=True), np.eye(coefficients)[-1]])
+
+    return np.array(interpolation), evaluation(taps) / np.array([*norms, 1])[:, None], evaluation(outputs).T

@@ -1,9 +1,12 @@
 """Winograd convs, paired products and Strassen's method keep fp32 accuracy, and keep samples apart, on any input."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 import compiler
+from compiler.kernels.winograd_transforms import transforms_for
 from tests.compiler.graphs import check, every_target, model, normal, reference
 
 ROWS, DEPTH, COLUMNS = 101, 1543, 523
@@ -106,7 +109,22 @@ def test_a_strided_conv_is_paired(add_pipes):
     proto = model(
         "float[2,72,11,9] x", "c = Conv<strides=[2,2], pads=[1,1,1,1]>(x, w) y = Relu(c)", w=normal(150, 72, 3, 3)
     )
-    assert check(proto, threads=2).pass_counts()["pair_products"] == 1
+    assert check(proto, threads=2, disable=["winograd"]).pass_counts()["pair_products"] == 1
+
+
+@pytest.mark.parametrize(("taps", "stride"), list(product(range(2, 8), (1, 2, 3))))
+def test_every_transform_is_a_filter(taps, stride):
+    for transform in transforms_for(taps, stride):
+        x, w = normal(transform.size), normal(taps)
+        result = transform.of_products @ (transform.of_input @ x * (transform.of_weights @ w))
+        np.testing.assert_allclose(result, np.correlate(x, w)[::stride], atol=1e-6)
+
+
+@every_target
+def test_strided_winograd_redoes_a_tile_with_an_infinity(target):
+    proto = model("float[1,160,37,34] x", "y = Conv<strides=[2,2], pads=[1,1,1,1]>(x, w)", w=normal(160, 160, 3, 3))
+    x = replaced(normal(1, 160, 37, 34), (0, 40, 5, 33), np.inf)
+    assert check(proto, {"x": x}, target=target).pass_counts()["winograd"] == 1
 
 
 @every_target

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import compiler
+from compiler.ir.graph import BFLOAT16
+from compiler.target import find_target
 from tests.compiler.graphs import check, every_target, kinds, model, normal
 
 
@@ -100,3 +102,32 @@ def test_the_steps_of_a_recurrent_cell_share_their_weights(tmp_path):
     weights = {"w": normal(1, 256, 64) / 8, "r": normal(1, 256, 64, seed=1) / 8}
     check(model("float[30,1,64] x", "y = LSTM<hidden_size=64>(x, w, r)", **weights)).save(tmp_path / "saved")
     assert (tmp_path / "saved").stat().st_size < 4 * sum(array.nbytes for array in weights.values())
+
+
+@every_target
+@pytest.mark.parametrize("width", [2, 3, 4, 6, 8, 12])
+def test_narrow_groups_keep_a_nan_to_themselves(width, target):
+    proto = model(
+        f"float[2,{7 * width},9,11] x", "y = Conv<group=7, pads=[1,1,1,1]>(x, w)", w=normal(7 * width, width, 3, 3)
+    )
+    x = normal(2, 7 * width, 9, 11)
+    x[1, 2 * width, 4, 4] = np.nan
+    check(proto, {"x": x}, target=target)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "weights"),
+    [
+        ("float[37,203] x", "y = MatMul(x, w)", (203, 70)),
+        ("float[1,3,30,30] x", "y = Conv<strides=[2,2], pads=[3,3,3,3]>(x, w)", (64, 3, 7, 7)),
+        ("float[1,96,14,14] x", "y = Conv<pads=[1,1,1,1]>(x, w)", (96, 96, 3, 3)),
+    ],
+)
+def test_bf16_is_opt_in_and_rounds_only_the_operands(inputs, body, weights):
+    proto = model(inputs, body, w=normal(*weights))
+    rounded, exact = check(proto, tolerance=2e-2, precision="bf16"), check(proto)
+    if find_target("host", "bf16").rounds_to_bfloat16 and "MatMul" in body:
+        x = normal(37, 203)
+        expected = x.astype(BFLOAT16).astype(np.float64) @ normal(*weights).astype(BFLOAT16).astype(np.float64)
+        np.testing.assert_allclose(rounded.run([x])[0], expected, atol=1e-4)
+        assert not np.allclose(exact.run([x])[0], expected, atol=1e-4)

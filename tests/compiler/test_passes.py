@@ -90,7 +90,7 @@ CASES = {
     "combine_parallel_conv": parallel(IMAGE, "c# = Conv(x, w#, v#) r# = Relu(c#)", axis=1),
     "combine_parallel_dense": parallel(MATRIX, "c# = Gemm(x, m#, v#) r# = Mul(two, c#)"),
     "combine_parallel_batch_matmul": parallel("float[2,6,16] x", "r# = MatMul(x, s#)"),
-    "winograd": ("float[3,32,14,14] x", "y = Conv<pads=[1,1,1,1]>(x, wide)", "y = Conv<strides=[2,2]>(x, wide)"),
+    "winograd": ("float[3,32,14,14] x", "y = Conv<pads=[1,1,1,1]>(x, wide)", "y = Conv<dilations=[2,2]>(x, wide)"),
     "pair_products": ("float[24,288] x", "y = MatMul(x, square)", "r = ReduceMax(x, first) y = MatMul(r, square)"),
     "strassen": ("float[1,100,1024] x", "y = MatMul(x, large)", "y = MatMul(x, narrow)"),
     "drop_unread": (
@@ -203,3 +203,29 @@ def test_the_numpy_meaning_survives_the_passes(seed):
     results = evaluate(graph.outputs, dict(zip(graph.inputs, drawn.inputs.values(), strict=True)))
     for actual, wanted in zip(results, reference(drawn.model(), drawn.inputs), strict=True):
         np.testing.assert_allclose(actual, wanted, rtol=0, atol=2e-5 * max(1, np.abs(wanted).max()), strict=True)
+
+
+def test_only_the_pixels_that_a_strided_conv_reads_are_computed():
+    body = "a = Conv<pads=[1,1,1,1]>(x, wide) r = Relu(a) s = Add(r, x) y = Conv<strides=[2,3]>(s, point)"
+    compiled = check(model("float[2,32,9,11] x", body, point=normal(8, 32, 1, 1), **CONSTANTS))
+    assert {kernel["result"] for kernel in compiled.profile() if kernel["flops"]} == {
+        "float32[2, 5, 4, 32]",
+        "float32[2, 5, 4, 8]",
+    }
+
+
+def test_a_conv_that_drops_channels_goes_before_an_average_pool():
+    pool = "p = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x) c = Conv(p, w2, v2) r2 = Relu(c)"
+    body = f"{pool} {branches('r# = Conv(x, w#, v#)', 2, 1)}".replace("r0, r1", "r0, r1, r2")
+    assert check(model(IMAGE, body, **CONSTANTS)).pass_counts()["swap_pools"] == 1
+
+
+def test_a_split_batch_keeps_its_skip_connections_and_late_layers():
+    body = """a = Conv(x, w) r = Relu(a) p = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(r) s = Add(p, a)
+              g = GlobalAveragePool(s) f = Flatten(g) y = Softmax<axis=0>(f) z = Mul(s, g)"""
+    compiled = check(model("float[3,16,192,200] x", body, outputs="y, z", **CONSTANTS), threads=2)
+    assert kinds(compiled).count("stencil") == 3
+
+
+def test_a_prologue_of_depth_one():
+    check(model("float[5,1] x", "a = Mul(x, x) y = MatMul(a, row)", row=normal(1, 20)))
