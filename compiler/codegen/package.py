@@ -8,8 +8,9 @@ import numpy as np
 
 from compiler.codegen.machine_code import compile_kernels
 from compiler.codegen.plan import Plan
-from compiler.ir.graph import Node
-from compiler.kernels.kernel import Launch
+from compiler.ir.graph import BFLOAT16, DType, Node
+from compiler.kernels.kernel import Kernel, Launch
+from compiler.kernels.products import BrainProducts
 from compiler.kernels.storage import Place
 from compiler.limits import require_memory
 from compiler.runtime.artifact import Artifact, Manifest, Port, Step
@@ -105,8 +106,12 @@ def _step(plan: Plan, node: Node, launch: Launch) -> Step:
         flops=launch.kernel.flops,
         bytes=_distinct_bytes(launch.places),
         weight_bytes=_distinct_bytes(place for place in launch.places if place.buffer.contents is not None),
-        operand_dtype=launch.places[0].layout.dtype.name,
+        operand_dtype=_operand_dtype(launch.kernel).name,
     )
+
+
+def _operand_dtype(kernel: Kernel) -> DType:
+    return BFLOAT16 if isinstance(getattr(kernel, "products", None), BrainProducts) else kernel.operands[0].dtype
 
 
 def _distinct_bytes(places: Iterable[Place]) -> int:

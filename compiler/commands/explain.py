@@ -52,8 +52,6 @@ def _plan_lines(plan: Plan, records: Records) -> Iterator[str]:
     for node, launch in plan.launches.items():
         covered = ", ".join(map(repr, node.origins))
         yield f"{plan.symbols[launch.kernel]}: {node.type} = {op_text(node.op)} for {covered}"
-        if schedule := getattr(launch.kernel, "schedule", None):
-            yield f"    {schedule}"
         if launch.decision:
             yield _decision_line(launch.decision, records)
 

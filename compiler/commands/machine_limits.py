@@ -10,18 +10,19 @@ from operator import add
 import numpy as np
 
 from compiler.codegen.machine_code import compile_kernels
-from compiler.ir.graph import FLOAT32, INT8, INT32, UINT8, DType, TensorType
+from compiler.ir.graph import BFLOAT16, FLOAT32, INT8, INT32, UINT8, DType, TensorType
 from compiler.ir.layout import Layout
 from compiler.kernels.address import Address
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.kernel import Kernel
-from compiler.kernels.products import products_for
+from compiler.kernels.products import BrainProducts, Products, products_for
 from compiler.kernels.values import Value
 from compiler.runtime.memory import allocate
 from compiler.runtime.native import Library
 from compiler.runtime.pool import Call, Pool
 from compiler.target import Target
 
+_PRODUCTS = {FLOAT32: Products(FLOAT32), BFLOAT16: BrainProducts(FLOAT32), UINT8: products_for(UINT8, INT8)}
 _SUMS = 10  # independent ones: enough to hide the latency of two units, and few enough for 16 registers
 _TURNS = 200_000
 _STREAMS = 4  # a core's prefetchers fetch more for several than for one
@@ -43,16 +44,18 @@ class _Loop(Kernel):
 @dataclass(frozen=True)
 class _Multiply(_Loop):
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
-        dtype = self.operands[0].dtype
-        products = products_for(dtype, INT8 if dtype == UINT8 else dtype)
+        products = _PRODUCTS[self.operands[0].dtype]
         row = (addresses[0] + task * self.operands[0].shape[1]).as_type(products.sums)
         sums = [code.variable((row + at * code.lanes).load(code.lanes)) for at in range(_SUMS)]
-        scalar = products.scalar(code, row.as_type(dtype))
-        with code.loop(0, _TURNS):
+        scalar = products.scalar(code, row)
+        parts, turns = products.factor(code, sums[0].get()), code.variable(code.index(_TURNS))
+        with code.forever() as done:  # tested at its end, or LLVM keeps two copies of the sums
             # Each sum is its own factor, so that no product can be lifted out of the loop.
             for total in sums:
-                factor = products.factor(code, total.get())
+                factor = [total.get().bits_as(part.dtype) for part in parts]
                 total.set(products.accumulate(code, total.get(), scalar, factor))
+            turns.set(turns.get() - 1)
+            code.leave_if(turns.get().equals(0), done)
         row.store(reduce(add, (total.get() for total in sums)))
 
 
@@ -80,9 +83,9 @@ class Limits:
 
     def flop_rate(self, dtype: DType) -> float:
         """Of plain multiply-adds on such operands."""
-        dtype = UINT8 if dtype in (UINT8, INT8) else FLOAT32
+        dtype = dtype if dtype in _PRODUCTS else FLOAT32
         if dtype.name not in self.flop_rates:
-            flops = 2 * _TURNS * _SUMS * self._target.lanes * (4 // dtype.itemsize) * self._threads
+            flops = 2 * _TURNS * _SUMS * self._target.lanes * _PRODUCTS[dtype].terms * self._threads
             self.flop_rates[dtype.name] = flops / self._seconds(_Multiply(self._rows(1024, dtype)))
         return self.flop_rates[dtype.name]
 

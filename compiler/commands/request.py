@@ -34,6 +34,7 @@ class Request:
     # From here on, they are options of `compiler.compile`.
     threads: Annotated[int | None, typer.Option(help="Default: every usable core.")] = None
     target: Annotated[str | None, typer.Option(help="host (the default), avx512, avx2 or generic.")] = None
+    precision: Annotated[str | None, typer.Option(help="fp32 (the default), or bf16 where the CPU has it.")] = None
     opt_level: Annotated[int | None, typer.Option(help="0 to 3. Default: 3.")] = None
     disable: Annotated[str | None, typer.Option(metavar="PASS,...", help="Passes to leave out.")] = None
     records: Annotated[Path | None, typer.Option(help="A file of tuning records. Default: the cache's.")] = None

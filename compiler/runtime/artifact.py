@@ -42,7 +42,7 @@ class Step(BaseModel, frozen=True):
     flops: int
     bytes: int
     weight_bytes: int = 0  # the constants among `bytes`
-    operand_dtype: str = "float32"  # of the first
+    operand_dtype: str = "float32"  # in which it multiplies
 
 
 class Manifest(BaseModel, frozen=True):

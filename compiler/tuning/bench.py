@@ -18,7 +18,7 @@ from compiler.runtime.executable import load_calls
 from compiler.runtime.memory import allocate
 from compiler.runtime.native import Library
 from compiler.runtime.pool import Call, Pool
-from compiler.tuning.race import race
+from compiler.tuning.race import race, undisturbed
 from compiler.tuning.records import Records
 from compiler.tuning.trials import Candidate
 
@@ -43,6 +43,8 @@ class Bench:
 
     def __init__(self, job: Job, inputs: Sequence[Array]) -> None:
         self._job, self._inputs = job, inputs
+        # Under bf16, only some of a task's kernels round their operands.
+        self._tolerance = _HALF_STEPS[BFLOAT16] if job.target.rounds_to_bfloat16 else _TOLERANCE
         self._artifact = job.artifact(Records(job.records.machine, {}))
         self._calls, _ = load_calls(self._artifact)
         self._plan = job.plan(job.optimised(job.imported()), untuned)
@@ -52,7 +54,7 @@ class Bench:
             if launch.decision and launch.decision.knobs.declared:
                 self.steps[launch.decision.task].append(position)
         timer = self._timer([])
-        seconds = np.median([timer() for _ in range(5)], axis=0)
+        seconds = undisturbed(np.array([timer() for _ in range(_PAIRS)]))
         self.model_seconds = float(seconds.sum())
         self.seconds = {task: float(seconds[steps].sum()) for task, steps in self.steps.items()}
         self.tried_on = {task: steps[seconds[steps].argmax()] for task, steps in self.steps.items()}
@@ -106,7 +108,7 @@ class Bench:
             result[...] = actual
             stayed_inside = np.array_equal(arena, after)
             result[...] = expected
-            return _difference(actual, expected) if stayed_inside else "it writes outside its result"
+            return _difference(actual, expected, self._tolerance) if stayed_inside else "it writes outside its result"
 
         return fault_of
 
@@ -118,7 +120,8 @@ class Bench:
         defaults = [self._defaults[candidate.task] for candidate in variants]
         seconds = _SECONDS_A_CANDIDATE * len(variants)
         before, after = race(self._timer(defaults), self._timer(list(variants.values())), seconds, _PAIRS)
-        return [float(np.median(before[:, one.position] / after[:, one.position])) for one in variants.values()]
+        ratios = undisturbed(before) / undisturbed(after)
+        return [float(ratios[variant.position]) for variant in variants.values()]
 
     def _timer(self, variants: Sequence[Variant]) -> Callable[[], Array]:
         swapped = {variant.position: variant.call for variant in variants}
@@ -147,12 +150,12 @@ class Bench:
         return np.ndarray(layout.shape, layout.dtype, self._artifact.memory, self._plan.address(place), strides)
 
 
-def _difference(actual: Array, expected: Array) -> str | None:
+def _difference(actual: Array, expected: Array, tolerance: float) -> str | None:
     """Rounding to a half or to a byte may differ by one step."""
     if expected.dtype.kind in "iub":
         error = float(np.abs(actual.astype(np.int64) - expected).max(initial=0))
         tolerance = 1.0 if expected.dtype.itemsize == 1 else 0.0
     else:
         error = relative_error(actual, expected)
-        tolerance = _HALF_STEPS.get(expected.dtype, _TOLERANCE)
+        tolerance = max(tolerance, _HALF_STEPS.get(expected.dtype, 0))
     return f"its numbers differ by {error:.1e}" if error > tolerance else None

@@ -21,3 +21,8 @@ def race(first: Callable[[], Array], second: Callable[[], Array], seconds: float
             measured += (measure() for _ in range(RUNS_A_TURN))
         turns.reverse()
     return np.array(rows[0]), np.array(rows[1])
+
+
+def undisturbed(seconds: Array) -> Array:
+    """The lower quartile of each column: other work on the machine only ever adds time."""
+    return np.asarray(np.quantile(seconds, 0.25, axis=0))

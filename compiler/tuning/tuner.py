@@ -100,7 +100,7 @@ def tune(
             for candidate in running:
                 note(candidate.trial(failure=str(crash)))
     report(1)
-    verdict = _verdict(job, arrays, survey, results, seconds=min((time.monotonic() - start) / 20, 10))
+    verdict = _verdict(job, arrays, survey, results, seconds=min((time.monotonic() - start) / 8, 15))
     if not verdict.refusal:
         write_records(
             job.options.records, Records(job.records.machine, {one.task: one.settings for one in verdict.tasks})

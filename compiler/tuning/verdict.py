@@ -13,7 +13,7 @@ from compiler.ir.graph import Array
 from compiler.kernels.knobs import Settings, Task
 from compiler.pipeline import Job
 from compiler.runtime.executable import Executable
-from compiler.tuning.race import RUNS_A_TURN, race
+from compiler.tuning.race import RUNS_A_TURN, race, undisturbed
 from compiler.tuning.records import Records
 
 _PAIRS = 60
@@ -23,7 +23,7 @@ _TOLERANCE, _TOLERANCE_IF_ROUNDED = 1e-4, 1e-2
 
 @dataclass(frozen=True)
 class Timing:
-    """Median seconds."""
+    """In seconds."""
 
     before: float
     after: float
@@ -68,7 +68,7 @@ def _compare(
     before, after = race(partial(_seconds, untouched, inputs), partial(_seconds, tuned, inputs), seconds, _PAIRS)
 
     def timing(columns: list[int]) -> Timing:
-        return Timing(*(float(np.median(side[:, columns].sum(axis=1))) for side in (before, after)))
+        return Timing(*(float(undisturbed(side[:, columns].sum(axis=1))) for side in (before, after)))
 
     listed = untouched.artifact.manifest.steps
     tasks = [
@@ -80,7 +80,7 @@ def _compare(
         refusal = "no faster schedule was found"
     elif not refusal and not is_faster(before[:, -1] / after[:, -1]):
         refusal = "the whole model is not clearly faster"
-    return Verdict(timing([-1]), tasks, refusal)
+    return Verdict(Timing(*np.median([before[:, -1], after[:, -1]], axis=1).tolist()), tasks, refusal)
 
 
 def _seconds(model: Executable, inputs: Sequence[Array]) -> Array:
@@ -99,7 +99,7 @@ def is_faster(speedups: Array) -> bool:
 
 def _wrong_outputs(job: Job, before: Executable, after: Executable, inputs: Sequence[Array]) -> str | None:
     """Where values are rounded to 16 or 8 bits between steps, a change in a sum's last bit can move one by a step."""
-    is_rounded = job.options.precision != "fp32" or any(
+    is_rounded = job.target.rounds_to_bfloat16 or any(
         step.result.startswith(("float16", "bfloat16", "int8", "uint8")) for step in before.artifact.manifest.steps
     )
     error = max(map(relative_error, after.run(inputs), before.run(inputs)))

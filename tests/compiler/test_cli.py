@@ -51,7 +51,7 @@ def test_explain(onnx86):
     assert text.count("return %") == 2
     assert "fuse_pointwise: fired" in text
     assert "contraction_0: float32[3, 5] = MatMul() for 'm'" in text
-    assert "@llvm.fm" in onnx86("explain m.onnx --shape x=3,8 --kernel m").stdout
+    assert "define i64 @contraction_0(" in onnx86("explain m.onnx --shape x=3,8 --kernel m").stdout
     assert "mulps" in onnx86("explain m.onnx --shape x=3,8 --kernel contraction_0 --assembly --target generic").stdout
 
 
