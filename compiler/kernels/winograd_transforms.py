@@ -1,7 +1,7 @@
 """The matrices of Winograd's minimal filtering: y = A (G w * B x), for `outputs` results of a filter of `taps`.
 
-It is Toom-Cook multiplication, transposed: evaluate two polynomials at some points, multiply, and interpolate. A strided
-filter is a sum of unstrided ones, one for each phase of the input.
+It is Toom-Cook multiplication, transposed: evaluate two polynomials at some points, multiply, and interpolate. A
+strided filter is a sum of unstrided ones, one for each phase of the input.
 """
 
 from dataclasses import dataclass

@@ -222,7 +222,7 @@ def test_a_conv_that_drops_channels_goes_before_an_average_pool():
 
 def test_a_split_batch_keeps_its_skip_connections_and_late_layers():
     body = """a = Conv(x, w) r = Relu(a) p = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(r) s = Add(p, a)
-              g = GlobalAveragePool(s) f = Flatten(g) y = Softmax<axis=0>(f) z = Mul(s, g)"""
+              g = GlobalMaxPool(s) f = Flatten(g) y = ReduceSum(f, first) z = Mul(s, g)"""
     compiled = check(model("float[3,16,192,200] x", body, outputs="y, z", **CONSTANTS), threads=2)
     assert kinds(compiled).count("stencil") == 3
 

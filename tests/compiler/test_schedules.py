@@ -5,13 +5,13 @@
 
 import os
 import random
+import sys
 
 import numpy as np
 import pytest
 
 import compiler
 from compiler.kernels.knobs import Knobs
-from compiler.passes import split_samples
 from tests.compiler.graphs import HOST_TARGETS, check, model, normal, reference
 from tests.compiler.random_graphs import RandomGraph
 
@@ -44,6 +44,7 @@ def test_random_settings(seed, monkeypatch, add_pipes):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_graphs_with_a_split_batch(seed, monkeypatch):
     draw = random.Random(seed)
+    split_samples = sys.modules["compiler.passes.split_samples"]
     monkeypatch.setattr(split_samples, "_FEWEST_BYTES", 1)
     monkeypatch.setattr(split_samples, "_bytes_saved", lambda node, groups: draw.randint(-1, 3))
     drawn = RandomGraph(seed)
