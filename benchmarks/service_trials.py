@@ -25,7 +25,7 @@ ROWS = {name: {} for name in "abc"}
 
 
 def _is_racing(app):
-    return app.query("select 1 from perfbot_parts where not done and progress like '%launch%'")
+    return app.query("select 1 from perfbot_parts where not done and progress like '%done]%'")
 
 
 def test_a_real_slowdown(make_repository, tmp_path):
@@ -48,19 +48,20 @@ def test_a_real_slowdown(make_repository, tmp_path):
         assert app.leftovers() == []
 
 
-def test_a_flood_of_deliveries(make_repository, matmul_model):
+@pytest.mark.parametrize("clients", [4, 16])
+def test_a_flood_of_deliveries(make_repository, matmul_model, clients):
     with toy_installation(make_repository(), matmul_model, {f"row{n}": {} for n in range(5)}) as app:
         app.serve().ready()
-        pulls = [app.open(HARMLESS)]
+        pull = app.open(HARMLESS)
         wait_for(lambda: _is_racing(app))
-        seconds, distinct = scenarios.flood(app, pulls[0], 1000)
+        seconds, distinct = scenarios.flood(app, pull, 1000, clients)
         refused = scenarios.bad_requests(app)
         assert _is_racing(app)
         print(f"\nMedian, 99th percentile and worst, in ms: {np.quantile(seconds, [0.5, 0.99, 1]).round(4) * 1000}")
         for kind, (status, took) in refused.items():
             print(f"{kind}: {status} in {took * 1000:.0f} ms")
         assert all(400 <= status < 500 for status, _ in refused.values())
-        assert scenarios.stored_deliveries(app, pulls[0]) == 1 + distinct
+        assert scenarios.stored_deliveries(app, pull) == 1 + distinct
         app.settle(seconds=600)
         assert [check["conclusion"] for check in app.github.checks.values()] == ["success"]
         assert app.leftovers() == []

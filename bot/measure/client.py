@@ -5,24 +5,22 @@ import json
 import signal
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import Field, ValidationError
 
 from bench_suite.cases import Case
 from bot.measure.adapters import ADAPTERS
 from bot.measure.clock import Timed
 from bot.measure.outputs import Arrays, Call
+from bot.measure.subject import Subject
 from bot.plan import Record
 from bot.processes.group import ProcessGroup, SideFailed
-from bot.processes.sandbox import Command, Sandbox
 from bot.samples import Profile, Seconds, Stage, Turn
 
-_WORKER = Path(__file__).with_name("worker.py")
 _MAX_LINE = 2**23  # a large model's profile
 _CACHE_PLACES = ("XDG_CACHE_HOME", "HOME", "TMPDIR")  # wherever a backend caches, the other side won't find it
 
@@ -32,35 +30,6 @@ class Limits:
     compile_seconds: float
     run_seconds: float
     memory_bytes: int
-
-
-@dataclass(frozen=True)
-class Subject:
-    """All that is needed to start a worker for one side of one row."""
-
-    python: Path
-    checkout: Path | None
-    environment: Mapping[str, str]
-    backend: str
-    options: Mapping[str, JsonValue]
-    cache: Path
-    planted: float = 0.0
-    sandbox: Sandbox | None = None
-
-    def command(self, case: Case, connection: int) -> Command:
-        """In a sandbox, the worker has the questions and not the answers."""
-        command: Command = [self.python, "-I", "-u", _WORKER, str(connection)]
-        if not self.sandbox:
-            return command
-        model = sorted(set(case.model.parent.iterdir()) - set(case.references))
-        readable = [
-            _WORKER,
-            *ADAPTERS.values(),
-            *model,
-            *case.inputs,
-            *([self.checkout.parent] if self.checkout else []),
-        ]
-        return self.sandbox.confine(command, self.cache, readable=readable, writable=[self.cache], network=False)
 
 
 class _Refusal(Record):

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench_suite.cases import Case, read_arrays
-from bot.measure.client import Limits, Subject, Worker
+from bot.measure.client import Limits, Worker
 from bot.measure.clock import doubt
 from bot.measure.outputs import check_outputs
+from bot.measure.subject import Subject
 from bot.plan import ROLES, PlannedRow, Role
 from bot.processes.group import SideFailed
 from bot.samples import Failure, SideRun

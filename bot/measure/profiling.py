@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bot.judge.estimates import middle_mean
-from bot.measure.client import Subject
 from bot.measure.launch import Pair, Track, started
+from bot.measure.subject import Subject
 from bot.plan import Role
 from bot.samples import MAX_KERNELS, Kernel, Profile
 

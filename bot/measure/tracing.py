@@ -9,8 +9,8 @@ import numpy as np
 
 from bench_suite.cases import Case, read_arrays
 from bench_suite.errors import SuiteError
-from bot.measure.client import Subject
 from bot.measure.launch import Track, run_launch
+from bot.measure.subject import Subject
 from bot.plan import MAX_NAME, Role
 from bot.samples import WrongNode
 

@@ -14,9 +14,16 @@ _RESERVE_FILES = 10_000
 _HEADROOM_BYTES = 5 * 2**30
 
 
+class DiskLimit(RunError):
+    pass
+
+
 class Caches:
+    """Laid out as OWNER/NAME/WHOSE/perfbot/KIND/ENTRY, where the pipeline sees WHOSE as its cache home."""
+
     def __init__(self, data: Path, limit: int) -> None:
-        self._root, self._scratch, self._limit = data / "caches", data / "task-scratch", limit
+        self._root, self._limit = (data / "caches").resolve(), limit  # it may be a link to a larger disk
+        self._scratch = self._root / ".scratch"
         self._root.mkdir(exist_ok=True)
         self._free_at_start = 0
 
@@ -88,10 +95,6 @@ class Caches:
     def _free(self) -> int:
         status = os.statvfs(self._root)
         return status.f_bavail * status.f_frsize
-
-
-class DiskLimit(RunError):
-    pass
 
 
 def _unlock(folder: Path) -> None:

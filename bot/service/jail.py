@@ -66,9 +66,8 @@ class Jail:
                 if secret.is_relative_to(shown.resolve()):
                     raise InputError(f"{what} is in {shown}, which pull requests can read: move one of them")
         try:
-            with contextlib.closing(
-                self.run(Order(task=None, clone=scratch, system=self.system), scratch, scratch)
-            ) as run:
+            order = Order(task=None, clone=scratch, system=self.system)
+            with contextlib.closing(self.run(order, scratch, scratch)) as run:
                 if error := next(message for message in run if message and message.end).error:
                     raise RunError(error)
         except RunError as error:

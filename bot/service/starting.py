@@ -58,7 +58,6 @@ class _Start:
         self._context, self._store, self._delivery = context, context.store, delivery
         self._github: AppClient = context.app.client(delivery.repository)
         self._pull: Pull = self._github.pull(delivery.event.pull)  # deliveries come in any order, so theirs may be old
-        self._subject = subject_of(self._pull.sha, self._pull.base_branch)
 
     def carry_out(self) -> None:
         delivery, event = self._delivery, self._delivery.event
@@ -108,7 +107,8 @@ class _Start:
             return False
         if isinstance(event, Rerun):
             return self._github.may_write(event.sender)
-        return self._store.last_subject(self._delivery.repository, event.pull) != self._subject
+        last = self._store.last_subject(self._delivery.repository, event.pull)
+        return last != subject_of(event.sha, self._pull.base_branch)
 
     def _plan(self, event: Changed | Queued | Commented | Rerun, run: Run) -> Job | None:
         if isinstance(event, Commented):
@@ -124,10 +124,9 @@ class _Start:
         except Exception as error:
             planned = outcomes.failure(outcomes.cause_of(error))
         is_moot = planned in (outcomes.CLOSED, outcomes.SUPERSEDED)
-        subject = (
-            None if isinstance(event, Queued) else "" if is_moot else subject_of(event.sha, self._pull.base_branch)
-        )
-        self._store.update_run(run.id, subject=subject, headline=planned.page.headline)
+        if not isinstance(event, Queued):
+            self._store.update_run(run.id, subject="" if is_moot else subject_of(event.sha, self._pull.base_branch))
+        self._store.update_run(run.id, headline=planned.page.headline)
         try:
             publish(self._github, ticket_for(asked, run), planned)
         except GitHubError as error:
@@ -145,10 +144,9 @@ class _Start:
     def _admit(self, event: Commented, command: Benchmark, job: Job) -> Job:
         """A command allows the code that its author could have read, and not what was pushed afterwards."""
         asked = min(self._delivery.received, event.created.timestamp() + _CLOCKS_APART)
-        seen = (run for run in self._runs() if run.received <= asked)
-        if not (
-            command.sha or any((run.subject or "").startswith(job.ticket.sha) for run in seen) or self._is_trusted()
-        ):
+        subjects = (run.subject for run in self._runs() if run.subject and run.received <= asked)
+        was_seen = any(subject.startswith(job.ticket.sha) for subject in subjects)
+        if not (command.sha or was_seen or self._is_trusted()):
             raise InputError(f"the head may be newer than your comment; if you have read it, add {job.ticket.sha}")
         return self._spread(job)
 

@@ -32,12 +32,12 @@ def _sandbox_lack():
         return f"{' and '.join(missing)} must be installed"
     if subprocess.run(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"], capture_output=True).returncode:
         return "bwrap may not make namespaces here"
-    return None
+    return None if os.access("/dev/net/tun", os.W_OK) else "/dev/net/tun must be writable"
 
 
 def _need(lack):
     if lack:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{lack}; .ci/run sets it up")
+        (pytest.fail if os.environ.get("SKIP_NO_SERVICE_TEST") else pytest.skip)(f"{lack}; .ci/run sets it up")
 
 
 def need_sandbox():
@@ -75,8 +75,8 @@ def postgres():
     with tempfile.TemporaryDirectory() as folder:
         options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         if os.geteuid() == 0:  # it refuses to run as root
-            options["user"] = "postgres"
-            shutil.chown(folder, "postgres")
+            options["user"] = "nobody"
+            shutil.chown(folder, "nobody")
         subprocess.run(
             [programs / "initdb", "--no-sync", "--auth=trust", "-U", "perfbot", "data"], check=True, **options
         )

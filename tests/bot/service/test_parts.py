@@ -138,7 +138,7 @@ def test_caches_are_trimmed_oldest_first_whatever_a_build_has_left(tmp_path):
     subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=root / "workers/w", check=True)
     caches.trim()
     assert sorted(path.parent.name for path in tmp_path.glob("caches/**/locked")) == ["new", "pull-2"]
-    assert list((tmp_path / "task-scratch").iterdir()) == []
+    assert list((tmp_path / "caches/.scratch").iterdir()) == []
 
 
 def test_a_task_may_write_only_so_much(tmp_path, monkeypatch):
