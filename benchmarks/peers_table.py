@@ -1,6 +1,6 @@
 """The table and the chart of docs/performance.md: `python -m benchmarks.peers_table CHART.svg REPORT.json...`.
 
-Each report is the output of `perfbot peers --format json`. Rows are joined by name, with a column for each thread count.
+Each report is the output of `perfbot peers --format json`. Rows are joined by name, and thread counts are columns.
 """
 
 import sys
