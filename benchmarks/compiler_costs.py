@@ -59,8 +59,14 @@ def call_seconds(proto, threads: int) -> np.ndarray:
     settings.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(proto.SerializeToString(), settings)
     calls = partial(compiler.compile(proto, threads=threads).run, inputs), partial(session.run, None, inputs)
-    number = 1 + int(0.01 / min(timeit.repeat(calls[1], number=1)))
-    return np.median([[timeit.timeit(call, number=number) for call in calls] for _ in range(25)], axis=0) / number
+    number = 1 + int(1e-3 / min(timeit.repeat(calls[1], number=1)))
+    turns = [[settled_seconds(call, number) for call in calls] for _ in range(3)]
+    return np.median(turns, axis=0)
+
+
+def settled_seconds(call, number: int) -> float:
+    time.sleep(0.2)  # the other side's workers spin for a while on the cores that this one needs
+    return float(np.median(timeit.repeat(call, number=number, repeat=40))) / number
 
 
 def help_seconds() -> float:
