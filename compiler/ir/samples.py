@@ -20,7 +20,7 @@ class Samples:
 
 def find_samples(graph: Graph) -> dict[Node, Samples | None]:
     """None where the trail is lost, or samples have been mixed. A node that no sample reaches is left out."""
-    count = max((source.shape[0] for source in graph.inputs if source.rank > 1), default=1)
+    count = max([1, *(source.shape[0] for source in graph.inputs if source.rank > 1)])
     found: dict[Node, Samples | None] = {}
     for node in graph.nodes:
         reached = {at: found[source] for at, source in enumerate(node.inputs) if source in found}
