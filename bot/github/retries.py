@@ -17,7 +17,7 @@ FIRST_PAUSE = 1.0  # seconds; it doubles
 _UNSTATED_LIMIT_PAUSE = 60
 _LONGEST_PAUSE = 3660  # the hourly limit always resets within this
 _LONGEST_OUTAGE = 12 * 3600
-_LONGEST_OUTAGE_PAUSE = 60
+_LONGEST_OUTAGE_PAUSE = 64
 _patience = ContextVar("patience", default=0)
 
 Result = TypeVar("Result")
