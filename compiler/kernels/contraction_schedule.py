@@ -92,7 +92,7 @@ def row_cycles(runs: int, run: int, columns: int, method: Method, target: Target
     steps = round_up(depth, 6 * method.fold) if method.is_balanced else depth
     paired = 0.36 if target.registers > 16 else 0.46  # a small tile waits for its loads
     cycles = steps * outputs * (paired if method.is_paired else 0.26 if target.rounds_to_bfloat16 else 0.51) + outputs
-    cycles += 3 * inputs * method.is_staged + (12 + 1.5 * (inputs + outputs)) * method.is_balanced
+    cycles += 3 * inputs * method.is_staged + (12 + 1.5 * inputs + 2.5 * outputs) * method.is_balanced
     # A gain of under 3% is not worth Strassen's larger weights.
     return cycles * (7 / 8 + 0.03) + 5 * inputs + 4 * outputs if method.is_strassen else cycles
 

@@ -96,7 +96,8 @@ def _stencil(
     form = f"{function} of {image.layout.dtype}, {window}, groups of {_group_width(op, inputs)}"
     task = Task("stencil", form, (math.prod(planes), height, width, channels))
     knobs = Knobs(tuning(task))
-    is_shared = len(window.size) > 1 and _group_width(op, inputs) == 1
+    # Wider groups are bound by their arithmetic, and strided pools by memory.
+    is_shared = len(window.size) > 1 and (_group_width(op, inputs) if weights else max(window.strides)) == 1
     tile = choose_stencil_tile(
         height, width, ceil_div(window.size[-2], window.strides[-2]) if is_shared else 1, target, knobs
     )

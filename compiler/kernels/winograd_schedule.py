@@ -73,8 +73,10 @@ def choose_winograd(
         return None
     count, positions = tiles(choices[name]), math.prod(one.size for one in choices[name])
     # A block's transformed tiles should stay in L2, but weights that come from memory should pass only a few times.
-    fewest = 64 if positions * channels * filters * 4 > 8 * target.l2_bytes else 24
-    most_tiles = max(min(target.l2_bytes // 2 // (4 * positions * (channels * groups + filters)), 96), fewest)
+    weight_bytes = positions * channels * filters * 4
+    block_bytes = target.l2_bytes // 2 if weight_bytes <= target.l2_bytes // 2 else target.l2_bytes * 4 // 3
+    fewest = 64 if weight_bytes > 8 * target.l2_bytes else 24
+    most_tiles = max(min(block_bytes // (4 * positions * (channels * groups + filters)), 96), fewest)
     blocks = min(ceil_div(count, most_tiles), max(count // (FEWEST_BALANCED_ROWS + 2), 1))
     can_part = groups == 1 and filters % (threads * target.lanes) == 0
     should_part = can_part and blocks % threads and count < 24 * threads
