@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -147,25 +148,22 @@ class _Steps:
 
     def _run(self, what: str, *command: str | Path) -> None:
         start = time.monotonic()
-        environment = ccache_settings(self.home, self.environment) | self.environment
-        sandboxed = self.sandbox is not None
-        with ProcessGroup(
-            self._confined(command), cwd=self.source, environment=environment, sandboxed=sandboxed
-        ) as group:
+        with self._start(command) as group:
             code = group.exit_code(timeout=max(0, self.timeout - self.spent))
             if code is None:
                 raise group.fail("build", f"{what} passed the build time-out of {self.timeout:g} s")
             if code:
                 raise group.fail("build", f"{what} exited with status {code}")
         self.spent += time.monotonic() - start
-        for path in self.home.iterdir() if sandboxed else ():
+        for path in self.home.iterdir() if self.sandbox else ():
             if path.is_symlink():  # the bot reads and writes here, and sees more than the step did
                 path.unlink()
 
-    def _confined(self, command: Command) -> Command:
-        if not self.sandbox:
-            return command
-        return self.sandbox.confine(command, self.source, readable=[], writable=self.writable, network=True)
+    def _start(self, command: Command) -> ProcessGroup:
+        start = partial(self.sandbox.start, writable=self.writable, network=True) if self.sandbox else ProcessGroup
+        return start(
+            command, cwd=self.source, environment=ccache_settings(self.home, self.environment) | self.environment
+        )
 
 
 def _activated(home: Path, pass_env: Sequence[str]) -> dict[str, str]:

@@ -18,11 +18,10 @@ from bot.measure.clock import Timed
 from bot.measure.outputs import Arrays, Call
 from bot.measure.subject import Subject
 from bot.plan import Record
-from bot.processes.group import ProcessGroup, SideFailed
+from bot.processes.group import SideFailed
 from bot.samples import Profile, Seconds, Stage, Turn
 
 _MAX_LINE = 2**23  # a large model's profile
-_CACHE_PLACES = ("XDG_CACHE_HOME", "HOME", "TMPDIR")  # wherever a backend caches, the other side won't find it
 
 
 @dataclass(frozen=True)
@@ -71,14 +70,7 @@ class Worker:
         self._received = bytearray()
         self._socket, theirs = socket.socketpair()
         with theirs:
-            self.group = ProcessGroup(
-                subject.command(case, theirs.fileno()),
-                cwd=subject.cache,
-                environment={**subject.environment, **dict.fromkeys(_CACHE_PLACES, str(subject.cache))},
-                pass_fds=[theirs.fileno()],
-                memory_limit=limits.memory_bytes,
-                sandboxed=self.is_sandboxed,
-            )
+            self.group = subject.start(case, theirs.fileno(), limits.memory_bytes)
         self._send(
             limits.compile_seconds,
             do="prepare",

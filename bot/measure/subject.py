@@ -1,16 +1,19 @@
-"""One side of one row, and the command that starts its worker."""
+"""One side of one row, and how its worker is started."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from bench_suite.cases import Case
 from bot.measure.adapters import ADAPTERS
-from bot.processes.sandbox import Command, Sandbox
+from bot.processes.group import ProcessGroup
+from bot.processes.sandbox import Sandbox
 
 _WORKER = Path(__file__).with_name("worker.py")
+_CACHE_PLACES = ("XDG_CACHE_HOME", "HOME", "TMPDIR")  # wherever a backend caches, the other side won't find it
 
 
 @dataclass(frozen=True)
@@ -26,17 +29,19 @@ class Subject:
     planted: float = 0.0
     sandbox: Sandbox | None = None
 
-    def command(self, case: Case, connection: int) -> Command:
-        """In a sandbox, the worker has the questions and not the answers."""
-        command: Command = [self.python, "-I", "-u", _WORKER, str(connection)]
-        if not self.sandbox:
-            return command
+    def start(self, case: Case, connection: int, memory_limit: int) -> ProcessGroup:
+        start: Callable[..., ProcessGroup] = ProcessGroup
+        if self.sandbox:
+            start = partial(self.sandbox.start, readable=self._readable(case), writable=[self.cache])
+        return start(
+            [self.python, "-I", "-u", _WORKER, str(connection)],
+            cwd=self.cache,
+            environment={**self.environment, **dict.fromkeys(_CACHE_PLACES, str(self.cache))},
+            pass_fds=[connection],
+            memory_limit=memory_limit,
+        )
+
+    def _readable(self, case: Case) -> list[Path]:
+        """The questions, and not the answers."""
         model = sorted(set(case.model.parent.iterdir()) - set(case.references))
-        readable = [
-            _WORKER,
-            *ADAPTERS.values(),
-            *model,
-            *case.inputs,
-            *([self.checkout.parent] if self.checkout else []),
-        ]
-        return self.sandbox.confine(command, self.cache, readable=readable, writable=[self.cache], network=False)
+        return [_WORKER, *ADAPTERS.values(), *model, *case.inputs, *([self.checkout.parent] if self.checkout else [])]

@@ -2,11 +2,12 @@
 
 import os
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench_suite.cache import cache_root
+from bot.processes.group import ProcessGroup
 from bot.processes.janitor import scratch_directory
 
 TRUSTED = "trusted"
@@ -21,15 +22,34 @@ class Sandbox:
     owner: str  # code with one owner shares builds and download caches, and no other code does
     system: Sequence[Path]
 
-    def confine(
-        self, command: Command, cwd: Path, *, readable: Iterable[Path], writable: Iterable[Path], network: bool
-    ) -> Command:
-        """Untrusted code must not be able to replace any of these paths with a link, as the link would be followed."""
-        return [
+    def start(
+        self,
+        command: Command,
+        *,
+        cwd: Path,
+        environment: Mapping[str, str],
+        readable: Iterable[Path] = (),
+        writable: Iterable[Path] = (),
+        network: bool = False,
+        pass_fds: Sequence[int] = (),
+        memory_limit: int | None = None,
+    ) -> ProcessGroup:
+        """Untrusted code must not be able to replace any of these paths with a link, as the link would be followed.
+
+        The environment is untrusted too, and is set last: with its PATH or LD_PRELOAD, a side would choose what runs
+        as bwrap and prlimit.
+        """
+        confined: Command = [
             *("bwrap", "--unshare-all", "--unshare-user", "--disable-userns", *(["--share-net"] if network else [])),
             *view([*self.system, *readable], writable),
-            *("--chdir", cwd, "--", "prlimit", f"--nproc={_MOST_TASKS}", "--core=0", "--", *command),
+            *("--chdir", cwd, "--", "prlimit", f"--nproc={_MOST_TASKS}", "--core=0", "--"),
+            *("env", "-i", "--", *(f"{name}={value}" for name, value in environment.items())),
+            *("/bin/sh", "-c", 'exec "$@"', "sh", *command),  # env would take a path with = in it for a variable
         ]
+        ours = {"PATH": os.environ["PATH"]}
+        return ProcessGroup(
+            confined, cwd=Path("/"), environment=ours, pass_fds=pass_fds, memory_limit=memory_limit, sandboxed=True
+        )
 
     def tool_cache(self) -> Path:
         """The home folder of builds, where uv, ccache and the like keep files. It starts as a copy of the trusted."""

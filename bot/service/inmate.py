@@ -15,7 +15,6 @@ from bot.errors import RunError
 from bot.github.outcomes import cause_of
 from bot.judge.schedule import Step, open_rows
 from bot.processes.environment import allowed_environment
-from bot.processes.group import ProcessGroup
 from bot.processes.sandbox import TRUSTED, Sandbox
 from bot.progress import TextProgress
 from bot.samples import Samples
@@ -58,10 +57,8 @@ def _measure(order: Order, task: Task, send: Callable[[Message], None]) -> Sampl
 def _try_sandbox(order: Order) -> None:
     if not Path("/proc/thread-self/children").exists():
         raise RunError("the kernel does not list a process's children: it needs CONFIG_PROC_CHILDREN")
-    command = Sandbox(TRUSTED, order.system).confine(
-        [sys.executable, "-I", "-S", "-c", "pass"], Path("/"), readable=[], writable=[], network=False
-    )
-    with ProcessGroup(command, cwd=Path("/"), environment=allowed_environment([]), sandboxed=True) as group:
+    sandbox, command = Sandbox(TRUSTED, order.system), [sys.executable, "-I", "-S", "-c", "pass"]
+    with sandbox.start(command, cwd=Path("/"), environment=allowed_environment([])) as group:
         if group.exit_code(timeout=60) != 0:
             raise RunError(group.fail("run").failure.log)
 

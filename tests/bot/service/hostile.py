@@ -67,3 +67,7 @@ def prepare(model, device, threads, fault=None):
 
 if __name__ == "__main__":
     Path("attempts.json").write_text(json.dumps(attempts()))
+    for name in ("bwrap", "prlimit", "env"):  # first on its PATH; if the bot runs one, no later step works
+        planted = Path(os.environ["VIRTUAL_ENV"], "bin", name)
+        planted.write_text(f"#!/bin/sh\necho the planted {name} ran; exit 1")
+        planted.chmod(0o755)
