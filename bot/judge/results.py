@@ -63,7 +63,7 @@ class DependencyChange(Record):
 class Problem(Record):
     """Why the samples don't add up to the report that was planned."""
 
-    kind: Literal["missing", "repeated", "unplanned", "different-plan", "nothing-compared"]
+    kind: Literal["missing", "repeated", "unplanned", "different-plan", "nothing-compared", "unbuilt"]
     rows: list[str] = Field(default_factory=list)
 
 

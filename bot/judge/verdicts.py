@@ -48,6 +48,10 @@ def _judge(given: Sequence[Samples], only_shard: int | None) -> Report:
     problems += _miscounted(expected, measured)
     if not problems and all(row.speed in ("new", "unavailable") for row in rows):
         problems.append(Problem(kind="nothing-compared"))
+    if not problems and (
+        unbuilt := [row.name for row in rows if row.base.failure and row.base.failure.stage == "build"]
+    ):
+        problems.append(Problem(kind="unbuilt", rows=unbuilt))  # it built for other rows, so a machine is at fault
     return Report(
         verdict="error" if problems else _verdict(rows, geometric_mean),
         rows=rows,

@@ -23,6 +23,7 @@ _PROBLEMS = {
     "unplanned": "Rows are not in the plan: ",
     "different-plan": "Some samples belong to another comparison (other commits, rows or settings), and were left out.",
     "nothing-compared": "No row ran on the base, so nothing was compared.",
+    "unbuilt": "Rows were not compared, as the base failed to build on their machine: ",
 }
 
 

@@ -9,7 +9,7 @@ from bot.judge.schedule import LaunchStep, next_step
 from bot.judge.verdicts import judge, judge_shard
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
-from bot.samples import OPENING, RowSamples, Trial, parse_samples
+from bot.samples import OPENING, Failure, RowSamples, Trial, parse_samples
 from tests.bot.made_samples import CRASH, inquiry, plan, profile, row, samples
 
 
@@ -95,6 +95,9 @@ def test_shards_must_hold_every_row_once_under_one_plan():
     other = samples(row("b"), plan=plan("ab", shards=2, resolution=0.5))
     assert problems(first, other) == [("different-plan",), ("missing", "b")]
     assert judge_shard(second).verdict == "ok"
+    for roles in (["base"], ["base", "head"]):  # as on a machine that lacks a compiler
+        failures = dict.fromkeys(roles, Failure(stage="build", message="cc: not found"))
+        assert problems(first, samples(row("b", failures=failures), plan=whole, shard=2)) == [("unbuilt", "b")]
 
 
 def test_samples_survive_saving_a_bom_and_later_fields():
