@@ -9,6 +9,7 @@ from bot.github.client import Client, Pull
 from bot.github.exams import config_at
 from bot.github.findings import Acceptance, Finding, accepted_by
 from bot.github.jobs import Ticket
+from bot.github.outcomes import WAITING
 from bot.github.thread import Thread
 from bot.judge.results import Verdict
 from bot.plan import Record
@@ -50,7 +51,8 @@ def acceptances(thread: Thread) -> list[Acceptance]:
 
 
 def rule(standing: Standing, fail_on: Collection[Verdict], given: list[Acceptance]) -> Ruling:
-    if standing.verdict == "error" and "error" in fail_on:
+    # To let failed runs pass is not to let any stranger's fork pass unmeasured.
+    if standing.verdict == "error" and ("error" in fail_on or (fail_on and standing.headline == WAITING)):
         return Ruling("error", standing.headline, [])
     failing = [finding for finding in standing.findings or [] if finding.verdict in fail_on]
     accepted = accepted_by(failing, given)

@@ -8,6 +8,7 @@ from bot.github.concluding import outcome_of
 from bot.github.findings import Acceptance, findings_of
 from bot.github.fitting import fit
 from bot.github.jobs import Job, Run, Ticket
+from bot.github.outcomes import WAITING
 from bot.github.standings import Standing, rule
 from bot.own_rows import judge_with_own_rows
 from bot.report.comparison import comparison_page
@@ -46,6 +47,11 @@ def state(rows, fail_on=ALL, accepted=()):
 )
 def test_fail_on(rows, by_default, regression_only):
     assert [state(rows, fail_on) for fail_on in (ALL, ["regression"], [])] == [by_default, regression_only, "success"]
+
+
+def test_a_fork_that_waits_passes_only_if_nothing_can_fail():
+    waiting = Standing(ticket=TICKET, verdict="error", headline=WAITING)
+    assert [rule(waiting, fail_on, []).state for fail_on in (ALL, ["regression"], [])] == ["error", "error", "success"]
 
 
 @pytest.mark.parametrize(
