@@ -11,6 +11,8 @@ from bot.github.jobs import Job
 from bot.github.retries import retrying
 from bot.request import Request
 
+STALL_SECONDS = 300  # left to itself, git waits for ever on a connection that has gone quiet
+
 
 def fetch(revisions: Sequence[str], url: str, token: str, repository: Path, *, shallow: bool = True) -> None:
     repository.mkdir(parents=True, exist_ok=True)
@@ -29,6 +31,7 @@ def git_credentials(url: str, token: str) -> Iterator[tuple[str, ...]]:
     with tempfile.NamedTemporaryFile("w", buffering=1) as settings:
         # The empty value drops a header that a checkout has left in the repository.
         settings.write(f'[http "{url}"]\nextraHeader =\nextraHeader = Authorization: Basic {credentials}\n')
+        settings.write(f"lowSpeedLimit = 1\nlowSpeedTime = {STALL_SECONDS}\n")
         yield "-c", f"include.path={settings.name}"
 
 

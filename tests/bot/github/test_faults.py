@@ -1,11 +1,12 @@
 """GitHub failing. benchmarks/github_flows.py plays many more of the flows."""
 
+import socket
 import time
 
 import pytest
 from github import GithubException
 
-from bot.github import retries
+from bot.github import retries, running
 from tests.bot.github.fake_server import impatient
 from tests.bot.github.flows import FLOWS, play
 from tests.bot.github.project import HARMLESS
@@ -79,3 +80,11 @@ def test_it_waits_as_long_as_github_asks(monkeypatch, status, message, headers, 
     with pytest.raises(retries.GitHubError, match=f"GitHub failed to answer: {status}"):
         retries.retrying("answer", call)
     assert slept == pauses
+
+
+def test_a_fetch_that_stalls_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "STALL_SECONDS", 1)
+    monkeypatch.setattr(retries, "ATTEMPTS", 1)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(retries.GitHubError, match="too slow"):
+        running.fetch(["HEAD"], f"http://127.0.0.1:{silent.getsockname()[1]}/a/b", "token", tmp_path)
