@@ -68,7 +68,8 @@ def _prune() -> None:
                 fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 (entry / COMPLETE_MARKER).unlink(missing_ok=True)
                 # By name, as the manifest of a cache that was copied points into the original.
-                shutil.rmtree(entry.parent / "files" / manifest.home.name, ignore_errors=True)
+                with contextlib.suppress(RecursionError):  # one build's deep folders must not fail all later runs
+                    shutil.rmtree(entry.parent / "files" / manifest.home.name, ignore_errors=True)
                 shutil.rmtree(entry, ignore_errors=True)
 
 

@@ -196,6 +196,12 @@ def test_old_builds_are_let_go_unless_in_use(make_repository, tmp_path, monkeypa
     with working_tree(repository) as checkout:
         assert stored("new", checkout).exists()
 
+    subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=homes["reused"], check=True)
+    monkeypatch.setattr(store, "MOST_BUILDS", 1)
+    with working_tree(repository) as checkout:
+        assert stored("after a deep one", checkout).exists()
+    subprocess.run(["rm", "-rf", homes["reused"]], check=True)
+
 
 def test_a_build_times_out(make_repository):
     repository = make_repository()
