@@ -1,6 +1,8 @@
 """LLVM modules to object code."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -19,7 +21,7 @@ def initialise_llvm() -> None:
     llvm.initialize_native_asmparser()
 
 
-def target_machine(target: Target) -> Any:
+def _target_machine(target: Target) -> Any:
     initialise_llvm()
     features = ",".join(f"+{feature}" for feature in target.features)
     return llvm.Target.from_default_triple().create_target_machine(
@@ -27,39 +29,44 @@ def target_machine(target: Target) -> Any:
     )
 
 
-def _optimise(module: Any, machine: Any, context: Any) -> Any:
+@contextmanager
+def _optimised(module: Any, machine: Any, context: Any) -> Iterator[Any]:
     """Loops arrive tiled, vectorised and unrolled. LLVM only tidies up, and must not reshape them."""
     module.triple = machine.triple
-    parsed = llvm.parse_assembly(str(module), context)
-    parsed.data_layout = str(machine.target_data)
-    parsed.verify()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_instruction_combine_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_loop_rotate_pass()
-    passes.add_instruction_combine_pass()
-    passes.add_simplify_cfg_pass()
-    passes.run(parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)))
-    return parsed
+    # A context frees the modules that are still in it, so the order cannot be left to the garbage collector.
+    with llvm.parse_assembly(str(module), context) as parsed:
+        parsed.data_layout = str(machine.target_data)
+        parsed.verify()
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_loop_rotate_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)))
+        yield parsed
 
 
 def object_code(module: Any, target: Target) -> bytes:
-    machine = target_machine(target)
-    return bytes(machine.emit_object(_optimise(module, machine, llvm.create_context())))
+    machine = _target_machine(target)
+    with llvm.create_context() as context, _optimised(module, machine, context) as parsed:
+        return bytes(machine.emit_object(parsed))
 
 
-def kernel_module(symbols: dict[Kernel, str], target: Target) -> tuple[Any, int]:
+@contextmanager
+def _kernel_module(symbols: dict[Kernel, str], target: Target) -> Iterator[tuple[Any, int]]:
     """Optimised. Also gives the scratch bytes that a thread needs."""
-    machine, context, scratch_bytes = target_machine(target), llvm.create_context(), 0
-    whole = _optimise(ir.Module(), machine, context)
-    for kernel, symbol in symbols.items():
-        module = ir.Module()
-        scratch_bytes = max(scratch_bytes, _emit(kernel, Emitter(module, symbol, target)))
-        whole.link_in(_optimise(module, machine, context))
-        del module
-        gc.collect(0)  # as Python objects, all of a model's instructions would take over 100 MB
-    return whole, scratch_bytes
+    machine, scratch_bytes = _target_machine(target), 0
+    with llvm.create_context() as context, _optimised(ir.Module(), machine, context) as whole:
+        for kernel, symbol in symbols.items():
+            module = ir.Module()
+            scratch_bytes = max(scratch_bytes, _emit(kernel, Emitter(module, symbol, target)))
+            with _optimised(module, machine, context) as parsed:
+                whole.link_in(parsed)
+            del module
+            gc.collect(0)  # as Python objects, all of a model's instructions would take over 100 MB
+        yield whole, scratch_bytes
 
 
 def _emit(kernel: Kernel, code: Emitter) -> int:
@@ -72,5 +79,11 @@ def _emit(kernel: Kernel, code: Emitter) -> int:
 
 def compile_kernels(symbols: dict[Kernel, str], target: Target) -> tuple[bytes, int]:
     """Object code, and the scratch bytes that a thread needs."""
-    module, scratch_bytes = kernel_module(symbols, target)
-    return bytes(target_machine(target).emit_object(module)), scratch_bytes
+    with _kernel_module(symbols, target) as (module, scratch_bytes):
+        return bytes(_target_machine(target).emit_object(module)), scratch_bytes
+
+
+def kernel_listing(symbols: dict[Kernel, str], target: Target, as_assembly: bool) -> str:
+    """LLVM IR, or assembly."""
+    with _kernel_module(symbols, target) as (module, _):
+        return str(_target_machine(target).emit_assembly(module) if as_assembly else module)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from compiler.codegen.machine_code import kernel_module, target_machine
+from compiler.codegen.machine_code import kernel_listing
 from compiler.codegen.plan import Plan
 from compiler.errors import InputError
 from compiler.ir.graph import Array, Graph
@@ -65,8 +65,7 @@ def _kernel_text(plan: Plan, target: Target, name: str, assembly: bool) -> str:
     }
     if not chosen:
         raise InputError(f"no kernel is called {name!r} or covers such a node; `explain` without --kernel lists them")
-    module, _ = kernel_module(chosen, target)
-    return str(target_machine(target).emit_assembly(module) if assembly else module)
+    return kernel_listing(chosen, target, assembly)
 
 
 def explanation(

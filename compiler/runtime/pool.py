@@ -56,13 +56,12 @@ class Pool:
         scheduler = _scheduler(threads)
         entries = scheduler.addresses
         self._run, serve = NativeFunction(entries["run"]), NativeFunction(entries["serve"])
-        workers = [
-            threading.Thread(target=serve, args=(self._address, at), name="onnx86", daemon=True)
-            for at in range(1, threads)
-        ]
-        for worker in workers:
+        workers: list[threading.Thread] = []
+        weakref.finalize(self, _stop, scheduler, state, workers, os.getpid())  # also if only some of them start
+        for at in range(1, threads):
+            worker = threading.Thread(target=serve, args=(self._address, at), name="onnx86", daemon=True)
             worker.start()
-        weakref.finalize(self, _stop, scheduler, state, workers, os.getpid())
+            workers.append(worker)
 
     def run(self, is_profiling: bool = False) -> int | None:
         """Gives the position of a step that failed."""

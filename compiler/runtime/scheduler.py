@@ -41,6 +41,7 @@ class State(IntEnum):
 STEP_WORDS = 3  # function, operands, tasks
 _SPINS = 20_000  # some hundreds of microseconds: longer than the gap between two calls from Python
 _STOLEN = 1 << 32  # a claim counter holds the owner's claims in its low half and the thieves' in its high half
+_STOPPED = -(1 << 62)  # at exit a daemon thread may still be making runs, which must not count it up to 0
 _CLOCK_MONOTONIC = 1
 
 
@@ -95,7 +96,7 @@ class _Writer:
                 spins.set(0)
 
     def stop(self) -> None:
-        self._update("xchg", self.state + State.RUN, -1)
+        self._update("xchg", self.state + State.RUN, _STOPPED)
         self._wake_sleepers()
 
     def _run_steps(self, thread: Value, is_profiling: Value | None) -> None:

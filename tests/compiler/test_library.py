@@ -2,6 +2,8 @@
 
 import gc
 import multiprocessing
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +15,7 @@ import pytest
 import compiler
 import compiler.backend
 from compiler import InputError, ModelError, UnsupportedError
+from compiler.kernels.emitter import Emitter
 from compiler.runtime import cache
 from compiler.runtime.artifact import Artifact
 from tests.compiler.graphs import check, model, normal
@@ -84,6 +87,55 @@ def test_workers_end_with_their_model():
     del compiled
     gc.collect()
     assert threading.active_count() == before
+
+
+def test_workers_end_if_not_all_of_them_can_start(monkeypatch):
+    compiled, start = compiler.compile(DENSE, threads=4, shapes={"x": X.shape}), threading.Thread.start
+    started = []
+
+    def start_only_one(thread):
+        if started:
+            raise RuntimeError("can't start new thread")
+        started.append(thread)
+        start(thread)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", start_only_one)
+        with pytest.raises(RuntimeError, match="can't start"):
+            compiled.run([X])
+    gc.collect()
+    assert not started[0].is_alive()
+    assert_dense(compiled.run([X]), X)
+
+
+EXIT_DURING_CALLS = """
+import sys, threading, numpy, compiler
+
+def call_forever(model, has_run):
+    while model.run([numpy.ones((4000, 64), "float32")]):
+        has_run.set()
+
+for _ in range(3):
+    has_run = threading.Event()
+    threading.Thread(target=call_forever, args=(compiler.load(sys.argv[1]), has_run), daemon=True).start()
+    has_run.wait()
+"""
+
+
+def test_a_process_exits_while_daemon_threads_are_in_calls(tmp_path):
+    compiler.compile(DENSE, threads=3, shapes={"x": (4000, 64)}).save(tmp_path / "saved")
+    assert subprocess.run([sys.executable, "-c", EXIT_DURING_CALLS, tmp_path / "saved"], timeout=60).returncode == 0
+
+
+def test_a_process_outlives_a_kernel_that_cannot_be_emitted(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Emitter, "finish", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError) as caught:
+            compiler.compile(DENSE, shapes={"x": X.shape})
+    caught.value.cycle = caught  # so that the collector frees what the frames hold, in its own order
+    del caught
+    gc.collect()
+    assert_dense(compiler.compile(DENSE).run([X]), X)
 
 
 def test_a_saved_model_loads_and_compiling_twice_gives_the_same_bytes(tmp_path, monkeypatch):
