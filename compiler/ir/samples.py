@@ -20,7 +20,8 @@ class Samples:
 
 def find_samples(graph: Graph) -> dict[Node, Samples | None]:
     """None where the trail is lost, or samples have been mixed. A node that no sample reaches is left out."""
-    count = max([1, *(source.shape[0] for source in graph.inputs if source.rank > 1)])
+    # The earliest input decides: a later one may be a mask [tokens, tokens], or a state [layers, batch, width].
+    count = next((source.shape[0] for source in graph.inputs if source.rank > 1 and source.shape[0] > 1), 1)
     found: dict[Node, Samples | None] = {}
     for node in graph.nodes:
         reached = {at: found[source] for at, source in enumerate(node.inputs) if source in found}

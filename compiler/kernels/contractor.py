@@ -10,7 +10,7 @@ from compiler.ir.graph import FLOAT32, Array
 from compiler.ir.layout import Layout
 from compiler.ir.program import Program
 from compiler.kernels.balanced_contraction import BalancedContraction
-from compiler.kernels.balanced_weights import balance_weights
+from compiler.kernels.balanced_weights import STRASSEN, balance_weights
 from compiler.kernels.contraction import Contraction
 from compiler.kernels.contraction_schedule import (
     FEWEST_BALANCED_ROWS,
@@ -48,6 +48,12 @@ class Operands:
     sides: Sequence[Place] = ()  # the prologue's other arguments
     sample_rows: int = 1  # rows come in runs of this many that are known to be one sample's
     row_elements: int | None = None  # new input that each row brings, if less than its depth
+    is_planar: bool = False  # a conv's depth has its channels before its taps, in `left` and in `weights`
+
+    @property
+    def weights_key(self) -> Hashable:
+        """Operands with equal keys have equal `weights`."""
+        return self.right, self.is_planar
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -89,7 +95,7 @@ class Contractor:
         problem = Problem(
             batches=batches,
             rows=ceil_div(rows, method.fold),
-            depth=steps // 7 if method.is_strassen else steps,
+            depth=steps // len(STRASSEN.right) if method.is_strassen else steps,
             columns=weights.shape[-1] if weights is not None and method.is_strassen else columns,
             row_bytes=column_bytes
             if method.is_staged
@@ -107,7 +113,7 @@ class Contractor:
             constants = [right.seen_as(right.layout.with_axes([*batch, panels, by_step, (width, stride)]))]
         else:
             constants = self.once(
-                (right, *depth.axes, products, method, width),
+                (operands.weights_key, *depth.axes, products, method, width),
                 lambda: [constant_storage(array) for array in (pack_panels(weights, width), *tables)],
             )
         return _launch(operands, depth, constants, products, method, schedule)
@@ -125,7 +131,7 @@ class Contractor:
                 products, method = BrainProducts(FLOAT32), Method(is_staged=True)
             elif (chosen := self._choose_method(operands, run, knobs)).is_balanced and (
                 balanced := self.once(
-                    (operands.right, chosen.is_strassen),
+                    (operands.weights_key, chosen.is_strassen),
                     lambda: balance_weights(weights, self.target.lanes, chosen.is_strassen),
                 )
             ):
@@ -135,7 +141,9 @@ class Contractor:
                     balanced.triples,
                     balanced.tables,
                 )
-        arranged = self.once((operands.right, *depth.axes, products), lambda: products.arrange_weights(depth, weights))
+        arranged = self.once(
+            (operands.weights_key, *depth.axes, products), lambda: products.arrange_weights(depth, weights)
+        )
         return products, method, arranged, []
 
     def _choose_method(self, operands: Operands, run: int, knobs: Knobs) -> Method:

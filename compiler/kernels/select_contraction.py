@@ -13,7 +13,7 @@ from compiler.kernels.select_winograd import winograd_launch
 from compiler.kernels.storage import Place
 
 
-def as_matmul(operands: Operands) -> Operands:
+def _as_matmul(operands: Operands) -> Operands:
     """From a `MatMul`'s own inputs."""
     shape, right = operands.outer[-1].layout.shape, operands.right
     # Leading axes over which the right operand does not change are just more rows.
@@ -54,7 +54,8 @@ def _as_conv(op: Conv, operands: Operands) -> Operands:
         filters = filters.seen_as(Layout(matrix, (count, 1), weights.dtype))
         weights = weights.reshape(-1, op.groups, count // op.groups).swapaxes(0, 1)
     left, *sides = patches([operands.left, *operands.sides])
-    if weights is not None and not sides and left.layout.strides[-2] == 1 and channels > 1:
+    is_planar = weights is not None and not sides and left.layout.strides[-2] == 1 and channels > 1
+    if weights is not None and is_planar:
         # In an image of planes, the neighbours in memory are along a line of the window, so the depth ends there.
         first = len(left.layout.shape) - len(taps) - 1
         left = left.seen_as(left.layout.pick([*range(first), -1, *range(first, first + len(taps))]))
@@ -68,6 +69,7 @@ def _as_conv(op: Conv, operands: Operands) -> Operands:
         outer=[place.seen_as(by_group(place.layout)) for place in operands.outer],
         sample_rows=math.prod(operands.outer[-1].layout.shape[1:-1]),
         row_elements=channels * math.prod(map(min, op.window.strides, op.window.size)),
+        is_planar=is_planar,
     )
 
 
@@ -78,7 +80,7 @@ def _decision(family: str, form: str, operands: Operands, tuning: Tuning) -> Dec
 
 
 def matmul_launch(operands: Operands, contractor: Contractor, tuning: Tuning) -> Launch:
-    matrices = as_matmul(operands)
+    matrices = _as_matmul(operands)
     decision = _decision("matmul", "", matrices, tuning)
     return replace(contractor.contract(matrices, decision.knobs), decision=decision)
 

@@ -31,7 +31,8 @@ def winograd_launch(op: Conv, operands: Operands, contractor: Contractor, knobs:
     if schedule is None or not contractor.once(operands.right, lambda: np.isfinite(weights).all()):
         return None
     transformed = contractor.once(
-        (operands.right, schedule.transforms, schedule.parts), lambda: _transformed(weights, op.groups, schedule)
+        (operands.right, op.groups, schedule.transforms, schedule.parts),
+        lambda: _transformed(weights, op.groups, schedule),
     )
     parts, positions, groups, channels, filters = transformed.layout.shape
 

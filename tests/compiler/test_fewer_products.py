@@ -166,3 +166,23 @@ def test_grouped_winograd_keeps_an_infinity_in_its_group(target):
     proto = model("float[1,96,16,16] x", "y = Conv<pads=[1,1,1,1], group=3>(x, w)", w=normal(96, 32, 3, 3))
     x = replaced(normal(1, 96, 16, 16), (0, 40, 5, 5), np.inf)
     assert check(proto, {"x": x}, target=target).pass_counts()["winograd"] == 1
+
+
+def test_a_mask_is_not_taken_for_the_batch(add_pipes):
+    body = "a = MatMul(mask, x) t = Transpose<perm=[1,0,2]>(a) m = MatMul(t, w) y = Transpose<perm=[1,0,2]>(m)"
+    compiled = check(model(f"float[2,50,{DEPTH}] x, float[50,50] mask", body, w=W))
+    x, mask = normal(2, 50, DEPTH), normal(50, 50)
+    before, after = (compiled.run([given, mask])[0] for given in (x, replaced(x, 0, x[0] ** 3)))
+    np.testing.assert_array_equal(before[1], after[1])
+
+
+def test_one_set_of_weights_serves_an_image_of_planes_and_one_of_pixels(add_pipes):
+    body = "w = Transpose(stored) a = Conv(x, w) y = Conv(a, w)"
+    assert check(model("float[1,128,80] x", body, stored=normal(16, 128, 128))).pass_counts()["pair_products"] == 2
+
+
+def test_one_set_of_weights_serves_winograd_convs_with_and_without_groups():
+    body = (
+        "w = Transpose<perm=[3,2,0,1]>(stored) a = Conv<pads=[1,1,1,1]>(x, w) y = Conv<pads=[1,1,1,1], group=2>(a, w)"
+    )
+    assert check(model("float[1,64,24,24] x", body, stored=normal(3, 3, 64, 128))).pass_counts()["winograd"] == 2
