@@ -9,9 +9,11 @@ import numpy as np
 from compiler.codegen.machine_code import compile_kernels
 from compiler.codegen.plan import Plan
 from compiler.ir.graph import BFLOAT16, DType, Node
+from compiler.kernels.contraction import Contraction
 from compiler.kernels.kernel import Kernel, Launch
 from compiler.kernels.products import BrainProducts
 from compiler.kernels.storage import Place
+from compiler.kernels.winograd import WinogradConv
 from compiler.limits import require_memory
 from compiler.runtime.artifact import Artifact, Manifest, Port, Step
 from compiler.runtime.memory import allocate, trim_heap
@@ -111,7 +113,9 @@ def _step(plan: Plan, node: Node, launch: Launch) -> Step:
 
 
 def _operand_dtype(kernel: Kernel) -> DType:
-    return BFLOAT16 if isinstance(getattr(kernel, "products", None), BrainProducts) else kernel.operands[0].dtype
+    inner = kernel.products if isinstance(kernel, WinogradConv) else kernel
+    is_rounded = isinstance(inner, Contraction) and isinstance(inner.products, BrainProducts)
+    return BFLOAT16 if is_rounded else kernel.operands[0].dtype
 
 
 def _distinct_bytes(places: Iterable[Place]) -> int:

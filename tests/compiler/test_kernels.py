@@ -5,6 +5,7 @@ import pytest
 
 import compiler
 from compiler.ir.graph import BFLOAT16
+from compiler.kernels.knobs import Knobs
 from compiler.target import find_target
 from tests.compiler.graphs import check, every_target, kinds, model, normal
 
@@ -63,6 +64,12 @@ def test_a_long_sum_keeps_its_precision(axis):
 
 def test_softmax_of_rows_too_long_to_stash():
     check(model("float[3,50257] x", "y = Softmax(x)"))
+
+
+@every_target
+@pytest.mark.parametrize(("shape", "axis"), [([8, 100], 1), ([8, 50257], 1), ([5000, 19], 0)])
+def test_softmax_of_huge_products(shape, axis, target):
+    check(model(f"float{shape} x", f"s = Mul(x, huge) y = Softmax<axis={axis}>(s)", huge=1e12), target=target)
 
 
 @every_target
@@ -131,3 +138,12 @@ def test_bf16_is_opt_in_and_rounds_only_the_operands(inputs, body, weights):
         expected = x.astype(BFLOAT16).astype(np.float64) @ normal(*weights).astype(BFLOAT16).astype(np.float64)
         np.testing.assert_allclose(rounded.run([x])[0], expected, atol=1e-4)
         assert not np.allclose(exact.run([x])[0], expected, atol=1e-4)
+
+
+def test_a_winograd_conv_that_rounds_is_rated_against_the_bf16_limit(monkeypatch):
+    if not find_target("host", "bf16").rounds_to_bfloat16:
+        pytest.skip("needs AVX-512 BF16")
+    monkeypatch.setattr(Knobs, "choose", lambda _, name, options, default: "2x2" if name == "winograd" else default)
+    proto = model("float[1,32,8,8] x", "y = Conv<pads=[1,1,1,1]>(x, w)", w=normal(32, 32, 3, 3))
+    steps = check(proto, tolerance=2e-2, precision="bf16").manifest.steps
+    assert [step.operand_dtype for step in steps if step.kind == "winograd"] == ["bfloat16"]
