@@ -29,9 +29,7 @@ def _source_axes(op: Op, inputs: Sequence[Shape], result: Shape, axis: int) -> S
     match op:
         case Fused():
             anchored = _source_axes(op.anchor, inputs[:2][: op.arity], result, axis)
-            if anchored is None or (op.prologue and axis == last):
-                return None
-            return anchored + aligned[len(anchored) :]
+            return None if anchored is None else anchored + aligned[len(anchored) :]
         case Pointwise(axes=axes) if axis not in axes:
             return aligned
         case Broadcast():

@@ -24,7 +24,7 @@ from compiler.kernels.values import Index, Value
 
 _SAFE_RANGE = 2.0**80  # of a row's largest element, either way
 _EXPONENT = 0x7F800000
-_RIGHT, _DEPTH_SCALES, _COLUMN_SCALES, COLUMN_TERMS = range(1, 5)
+_RIGHT, _DEPTH_SCALES, _COLUMN_SCALES, _COLUMN_TERMS = range(1, 5)
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class BalancedWriter(StagedWriter):
         if not self.is_paired:
             return total
         row_term = (self.row_terms + row_entry).load(self.code.lanes, stride=0)
-        return total - (row_term + (self.starts[COLUMN_TERMS] + column_entry).load(self.code.lanes))
+        return total - (row_term + (self.starts[_COLUMN_TERMS] + column_entry).load(self.code.lanes))
 
     def finished(self, totals: list[Value], row: Index, column: Index, vectors: Vectors) -> list[Sum]:
         starts = (column + start for start, _ in vectors)

@@ -12,7 +12,7 @@ from compiler.kernels.knobs import Knobs
 from compiler.kernels.winograd_transforms import Transform, error_growth, transforms_for
 from compiler.target import Target
 
-_WEIGHT_BYTES_A_CYCLE = 12  # from memory: transformed weights are up to four times as large
+_WEIGHT_BYTES_A_CYCLE = 12  # from memory: transformed weights are up to seven times as large
 _TRANSFORM_CYCLES = 4.5  # for each vector of a transformed tile, there and back through the cache
 _SPILL_CYCLES = 2  # more, for a tile that is too large for the registers
 _MOST_POSITIONS = 64

@@ -13,9 +13,7 @@ _KEPT_BLOCKS = 2  # a caller's loop still holds one result while it asks for the
 
 
 class CopiedPort:
-    """`operands` is the table of addresses that the steps read."""
-
-    def __init__(self, port: Port, memory: Array, operands: Array) -> None:
+    def __init__(self, port: Port, memory: Array) -> None:
         self._view = port.view(memory)
 
     def put(self, array: Array) -> None:
@@ -26,8 +24,10 @@ class CopiedPort:
 
 
 class DirectPort(CopiedPort):
+    """It rewrites its entries in `operands`, the table of addresses that the steps read."""
+
     def __init__(self, port: Port, memory: Array, operands: Array) -> None:
-        super().__init__(port, memory, operands)
+        super().__init__(port, memory)
         self._operands, self._uses = operands, np.array(port.uses, int)
         self._distances = operands[self._uses] - self._view.ctypes.data
         self._lent: list[tuple[Array, weakref.ref[Array]]] = []
@@ -63,4 +63,4 @@ class DirectPort(CopiedPort):
 
 
 def open_port(port: Port, memory: Array, operands: Array) -> CopiedPort:
-    return (CopiedPort if port.uses is None else DirectPort)(port, memory, operands)
+    return CopiedPort(port, memory) if port.uses is None else DirectPort(port, memory, operands)
