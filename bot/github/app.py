@@ -116,6 +116,11 @@ class AppClient(Client):
 
         create_once("create the check run", lambda: self.repository.create_check_run(context, sha, **fields), landed)
 
+    def checked_pull(self, sha: str) -> int | None:
+        """The pull request for which a commit was last checked."""
+        check = self._newest_check(sha, CONTEXT)
+        return int(check.external_id) if check and check.external_id else None
+
     def show_progress(self, ticket: Ticket, title: str, summary: str, *, has_begun: bool) -> None:
         check = self._newest_check(ticket.sha, CONTEXT)
         if check and check.status != "completed" and check.details_url == link_to(ticket.run):

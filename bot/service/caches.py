@@ -2,7 +2,9 @@
 
 import os
 import secrets
+import stat
 import subprocess
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -104,6 +106,8 @@ def _unlock(folder: Path) -> None:
 
 
 def _last_use(entry: Path) -> float:
-    """Listing a folder is no use of it, and reading a file in it is."""
-    files = [path for path in entry.iterdir() if path.is_file()] if entry.is_dir() else []
-    return max([entry.lstat().st_mtime, *(path.lstat().st_atime for path in files)])
+    """Listing a folder is no use of it, and reading a file in it is. A build can leave any link, and any date."""
+    status, now = entry.lstat(), time.time()
+    inside = map(Path.lstat, entry.iterdir()) if stat.S_ISDIR(status.st_mode) else ()
+    times = [status.st_mtime, *(each.st_atime for each in inside if stat.S_ISREG(each.st_mode))]
+    return max((moment for moment in times if moment <= now), default=0)

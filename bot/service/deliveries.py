@@ -24,13 +24,24 @@ class Rerun:
 
 
 @dataclass(frozen=True)
+class RerunAll:
+    sha: str
+    sender: str
+
+    @property
+    def pull(self) -> int:
+        """None yet: GitHub doesn't name a fork's, so it has to be read from the check run."""
+        return -1
+
+
+@dataclass(frozen=True)
 class Touched:
     """Some of a pull request's runs may have become pointless."""
 
     pull: int
 
 
-Event = Changed | Queued | Commented | Rerun | Touched
+Event = Changed | Queued | Commented | Rerun | RerunAll | Touched
 
 
 class Delivery(Record):
@@ -65,6 +76,10 @@ class _Check(BaseModel):
     external_id: str | None = None
 
 
+class _Suite(BaseModel):
+    head_sha: Sha
+
+
 class _Group(BaseModel):
     head_ref: str
 
@@ -79,14 +94,17 @@ class _Payload(BaseModel):
     sender: _Named | None = None
     pull_request: _Numbered | None = None
     check_run: _Check | None = None
+    check_suite: _Suite | None = None
     merge_group: _Group | None = None
 
-    def event(self, name: str) -> Rerun | Touched | None:
+    def event(self, name: str) -> Rerun | RerunAll | Touched | None:
         """Those that mean nothing under Actions."""
         if name == "pull_request" and self.pull_request and self.action in ("closed", "synchronize"):
             return Touched(self.pull_request.number)
         if name == "merge_group" and self.merge_group and (entry := re.match(QUEUE_BRANCH, self.merge_group.head_ref)):
             return Touched(int(entry[1]))
+        if name == "check_suite" and self.action == "rerequested" and self.check_suite and self.sender:
+            return RerunAll(self.check_suite.head_sha, self.sender.login)
         check = self.check_run if name == "check_run" and self.action in ("rerequested", "requested_action") else None
         if check and self.sender and check.name == CONTEXT and re.fullmatch(r"[0-9]{1,9}", check.external_id or ""):
             return Rerun(int(check.external_id or ""), check.head_sha, self.sender.login)

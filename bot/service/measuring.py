@@ -34,10 +34,10 @@ class Measurer:
 
     def measure(self, part: str, text: str) -> None:
         store = self._context.store
-        if store.part(part).done:
-            return
         store.claim_part(part, self._context.machine.name)
         with contextlib.suppress(_NoLongerMine), self._machine_to_itself(part):
+            if store.part(part).done:  # only now, as what held the machine may have been an earlier attempt
+                return
             _log.info("Measuring %s", part)
             try:
                 self._end(part, self._attempt(part, Task.model_validate_json(text)))
@@ -52,6 +52,8 @@ class Measurer:
     def _end(self, part: str, end: Message) -> None:
         result = end.samples.model_dump_json() if end.samples else ""
         cause, is_suite_error = one_line(end.error)[:_MAX_TEXT], end.end == "suite-error"
+        if self._context.queues.is_mine(part):  # a machine that was frozen before its claim may have made it since
+            self._context.store.claim_part(part, self._context.machine.name)
         self._update(part, done=True, result=result, error=cause, is_suite_error=is_suite_error)
 
     def _attempt(self, part: str, task: Task) -> Message:
@@ -60,9 +62,15 @@ class Measurer:
         self._context.fetch(task.repository, task.commits, scratch / "clone")
         saved = self._context.store.result(part)
         earlier = Samples.model_validate_json(saved) if saved else None
-        order = Order(task=task, clone=scratch / "clone", system=self._jail.system, earlier=earlier)
+        order = Order(
+            task=task,
+            clone=scratch / "clone",
+            system=self._jail.system,
+            earlier=earlier,
+            cache_is_shared=not task.cache,
+        )
         try:
-            end = self._follow(part, order, scratch, self._caches.folder(task.repository, None))
+            end = self._follow(part, order, scratch, self._caches.folder(task.repository, task.cache))
             if end.end == "needs-own-cache":
                 order = order.model_copy(update={"cache_is_shared": False})
                 end = self._follow(part, order, scratch, self._caches.folder(task.repository, owner))

@@ -100,9 +100,11 @@ class Queues:
                 options: EnqueueOptions = {**self._turn_options(turn), "workflow_id": turn.key}
                 self._client.enqueue_in_transaction(connection, options, *turn.arguments)
 
-    def add_unless_open(self, turn: Turn) -> None:
+    def add_unless_open(self, turn: Turn) -> bool:
         with contextlib.suppress(dbos_error.DBOSQueueDeduplicatedError):
             self._client.enqueue({**self._turn_options(turn), "deduplication_id": turn.key}, *turn.arguments)
+            return True
+        return False
 
     def add_part(self, work: Work, part: str, priority: Priority, *arguments: str) -> None:
         self._client.enqueue({**self._options(work), "workflow_id": part, "priority": int(priority)}, part, *arguments)

@@ -8,8 +8,9 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bench_suite.cache import content_key
@@ -27,7 +28,7 @@ from bot.history.records import Results, Run
 from bot.history.site import write_site
 from bot.history.state import State
 from bot.history.store import Folder
-from bot.plan import ROLES, Record, Role
+from bot.plan import Record, Role
 from bot.processes.sandbox import TRUSTED
 from bot.progress import TextProgress
 from bot.report.page import one_line
@@ -59,8 +60,13 @@ def start_night(context: Context, repository: str, key: str) -> None:
     if stored.state != "planning":
         return
     try:
+        sha = _fetched(context, repository).run("rev-parse", _DEFAULT_BRANCH)
+    except RACE_ERRORS as error:  # the clone has an older commit, which would look like a night with nothing to do
+        _log.warning("The nightly run of %s can't fetch: %s", repository, error)
+        context.store.update_run(stored.id, state="done", headline=f"Not measured: {one_line(cause_of(error))}")
+        return
+    try:
         if not stored.plan:
-            sha = _fetched(context, repository).run("rev-parse", _DEFAULT_BRANCH)
             plan = plan_night(_night_racer(context, repository, sha), _state(context, repository), sha)
             context.store.update_run(stored.id, plan=plan.model_dump_json())
         for shard in Night.model_validate_json(context.store.run(stored.id).plan).shards:
@@ -78,7 +84,7 @@ def search(context: Context, part: str) -> None:
         if stored.pull == NIGHT:
             night = Night.model_validate_json(stored.plan).shard(int(part.rpartition("night")[2]))
             racer = _night_racer(context, stored.repository, night.commit.sha)
-            races = _Races(context, stored, part, dict.fromkeys(ROLES, TRUSTED), Priority.NIGHT)
+            races = _Races(context, stored, part, partial(_owner_at_night, stored, night), Priority.NIGHT)
             result: Record = measure_night(races.for_(racer), night)
         else:
             result = _bisect(context, stored, part, stored.job)
@@ -119,15 +125,22 @@ def _bisect(context: Context, stored: StoredRun, part: str, job: Job) -> command
         raise InputError(f"the base of a bisect must be on a branch or a tag, and {job.base[:7]} is not")
     request = Request(git.root, suite=job.suite, models=job.models, resolution=job.resolution)
     racer = Racer.under(job.base, request, TextProgress(_log.debug), nightly=False)
-    races = _Races(context, stored, part, owners_of(job), Priority.BISECT)
+    races = _Races(context, stored, part, lambda _: owners_of(job)["head"], Priority.BISECT)
     return commands.bisect(races.for_(racer), git.run("merge-base", job.base, job.head), job.head, None)
+
+
+def _owner_at_night(run: StoredRun, night: Night, side: object) -> str:
+    """A search for a culprit builds commits from inside merged pull requests, which nobody may have read."""
+    references = (task.drift.reference for task in night.tasks if task.drift)
+    tips = (night.commit.sha, night.anchor, *(task.base for task in night.tasks), *references)
+    return TRUSTED if side in tips else f"night-{run.id}"
 
 
 class _Races:
     def __init__(
-        self, context: Context, run: StoredRun, part: str, owners: dict[Role, str], priority: Priority
+        self, context: Context, run: StoredRun, part: str, owner_of: Callable[[object], str], priority: Priority
     ) -> None:
-        self._context, self._run, self._part, self._owners, self._priority = context, run, part, owners, priority
+        self._context, self._run, self._part, self._owner_of, self._priority = context, run, part, owner_of, priority
         self._count = itertools.count(1)  # a race that is asked for twice must be measured twice
 
     def for_(self, racer: Racer) -> Racer:
@@ -135,7 +148,8 @@ class _Races:
 
     def _measure(self, request: Request, _: Progress) -> Samples:
         store, queues = self._context.store, self._context.queues
-        task = Task.of(request, self._run.repository, self._owners).model_dump_json()
+        owners: dict[Role, str] = {"base": self._owner_of(request.base), "head": self._owner_of(request.head)}
+        task = Task.of(request, self._run.repository, owners).model_dump_json()
         name = f"{self._part.removeprefix(part_prefix(self._run.id))}.{next(self._count):03}.{content_key(task)[:8]}"
         race = self._context.add_part("measure", self._run.id, name, self._priority, task)
         while queues.open_parts(race):

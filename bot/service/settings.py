@@ -56,7 +56,7 @@ def read_settings(data: Path, *, is_server: bool, measures: bool) -> Settings:
         secret=secret,
         app_id=_required("PERFBOT_APP_ID", "the App ID on the App's settings page"),
         key_file=Path(_required("PERFBOT_PRIVATE_KEY_FILE", "the .pem file from the App's settings page")).resolve(),
-        repositories=_list("PERFBOT_REPOSITORIES", _repository),
+        repositories=list({name.lower(): name for name in _list("PERFBOT_REPOSITORIES", _repository)}.values()),
         trusted=_list("PERFBOT_TRUSTED", lambda login: login.removeprefix("@").lower()),
         database_url=_read("PERFBOT_DATABASE_URL", _postgres_url, ""),
         api_url=_read("GITHUB_API_URL", _web_address, api_url),
@@ -104,6 +104,9 @@ def _postgres_url(text: str) -> str:
     scheme, _, rest = text.partition("://")
     if text and scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
         raise ValueError("it must be of the form postgresql://USER:PASSWORD@HOST/DATABASE; leave it unset for SQLite")
+    # Or a piece of the password would be taken for the host or the port, and an error would quote it.
+    if not re.fullmatch(r"([^@]*@)?(\[[^@\]]*\]|[^@:/?]*)(:\d+)?([/?][^@]*)?", rest):
+        raise ValueError("it must be of the form postgresql://USER:PASSWORD@HOST/DATABASE, with %40 for any other @")
     return text and f"postgresql+psycopg://{rest}"
 
 
@@ -128,6 +131,8 @@ def _existing_path(text: str) -> Path:
 
 
 def _harmless_variable(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("it must list names only, as in PATH,HTTPS_PROXY; set each variable on a line of its own")
     if name.startswith("PERFBOT_"):
         raise ValueError(f"{name} is the service's own, and a pull request could read it")
     return name

@@ -19,10 +19,12 @@ from bot.github.planning import plan_event, ticket_for
 from bot.github.publishing import announce, publish
 from bot.github.retries import GitHubError
 from bot.github.running import request_for
+from bot.github.thread import Thread
 from bot.plan import Role
 from bot.processes.sandbox import TRUSTED
+from bot.report.markdown import render_line
 from bot.service.context import Context
-from bot.service.deliveries import Delivery, Rerun, Touched
+from bot.service.deliveries import Delivery, Rerun, RerunAll, Touched
 from bot.service.queues import Priority, Turn
 from bot.service.store import StoredRun
 from bot.service.tasks import Task
@@ -39,8 +41,13 @@ def accept(context: Context, deliveries: Sequence[Delivery]) -> None:
 
 def start(context: Context, text: str) -> None:
     delivery = Delivery.model_validate_json(text)
-    if context.settings.listed(delivery.repository):
-        _Start(context, delivery).carry_out()
+    if not context.settings.listed(delivery.repository):
+        return
+    if not isinstance(event := delivery.event, RerunAll):
+        _Start(context, delivery).carry_out(event)
+    elif pull := context.app.client(delivery.repository).checked_pull(event.sha):
+        rerun = Rerun(pull, event.sha, event.sender)
+        accept(context, [delivery.model_copy(update={"key": f"{delivery.key}:{pull}", "event": rerun})])
 
 
 def subject_of(sha: str, base_branch: str) -> str:
@@ -50,7 +57,7 @@ def subject_of(sha: str, base_branch: str) -> str:
 def owners_of(job: Job) -> dict[Role, str]:
     """A base is trusted only if GitHub has shown it to be on the base branch, as it has when the head is a merge."""
     own = f"pull-{job.ticket.pull}"
-    return {"base": own if job.bisect else TRUSTED if job.head != job.ticket.sha else f"{own}-base", "head": own}
+    return {"base": TRUSTED if job.head != job.ticket.sha else f"{own}-base", "head": own}
 
 
 class _Start:
@@ -59,8 +66,8 @@ class _Start:
         self._github: AppClient = context.app.client(delivery.repository)
         self._pull: Pull = self._github.pull(delivery.event.pull)  # deliveries come in any order, so theirs may be old
 
-    def carry_out(self) -> None:
-        delivery, event = self._delivery, self._delivery.event
+    def carry_out(self, event: Changed | Queued | Commented | Rerun | Touched) -> None:
+        delivery = self._delivery
         self._stop_pointless_runs()
         if isinstance(event, Touched) or not self._is_due(event):
             return
@@ -128,7 +135,11 @@ class _Start:
             self._store.update_run(run.id, subject="" if is_moot else subject_of(event.sha, self._pull.base_branch))
         self._store.update_run(run.id, headline=planned.page.headline)
         try:
-            publish(self._github, ticket_for(asked, run), planned)
+            if isinstance(event, Changed) and self._is_intruding(event.sha):
+                page = outcomes.waiting(event.sha).page
+                Thread(self._github, event.pull).write("shared-head", render_line([page.headline, ". ", *page.summary]))
+            else:
+                publish(self._github, ticket_for(asked, run), planned)
         except GitHubError as error:
             _log.warning("Run %d was not reported: %s", run.id, error)
         return None
@@ -140,6 +151,10 @@ class _Start:
             or pull.author.lower() in self._context.settings.trusted
             or self._github.may_write(pull.author)
         )
+
+    def _is_intruding(self, sha: str) -> bool:
+        """A check belongs to a commit, and anyone can open a pull request with the head of another."""
+        return not self._is_trusted() and self._github.checked_pull(sha) not in (None, self._pull.number)
 
     def _admit(self, event: Commented, command: Benchmark, job: Job) -> Job:
         """A command allows the code that its author could have read, and not what was pushed afterwards."""
@@ -162,6 +177,10 @@ class _Start:
         if job.bisect:
             self._context.add_part("search", stored.id, "bisect", Priority.BISECT)
             return
+        owners, branch = owners_of(job), f"refs/heads/{self._pull.base_branch}"
+        # `base=` may name anyone's commit, and the base's models are loaded outside its sandbox.
+        is_foreign = job.ticket.aside and owners["base"] != TRUSTED and not self._github.is_ancestor(job.base, branch)
         for shard in range(1, job.shards + 1):
-            task = Task.of(request_for(job, shard, Path()), stored.repository, owners_of(job))
+            request = request_for(job, shard, Path())
+            task = Task.of(request, stored.repository, owners, cache=owners["base"] if is_foreign else None)
             self._context.add_part("measure", stored.id, str(shard), priority, task.model_dump_json())

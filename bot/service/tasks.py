@@ -33,12 +33,13 @@ class Task(Record):
     owners: dict[Role, str]  # whose code each side is
     base: str | Peer
     asked: _Asked
+    cache: str | None = None  # the owner of its cache, if it may not use the repository's
 
     @classmethod
-    def of(cls, request: Request, repository: str, owners: dict[Role, str]) -> "Task":
+    def of(cls, request: Request, repository: str, owners: dict[Role, str], cache: str | None = None) -> "Task":
         assert isinstance(request.base, str | Peer)
         asked = _Asked.model_validate(request, from_attributes=True)
-        return cls(repository=repository, owners=owners, base=request.base, asked=asked)
+        return cls(repository=repository, owners=owners, base=request.base, asked=asked, cache=cache)
 
     @property
     def commits(self) -> list[str]:

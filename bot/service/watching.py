@@ -86,10 +86,12 @@ class Watcher:
         summary = "\n".join(f"- {line}" for line in lines) or "Waiting for a machine."
         when, had_begun, text = self._shown.get(run.id, (0.0, None, ""))
         if text != standing.title + summary and (has_begun != had_begun or time.time() > when + _SHOW_SECONDS):
-            self._shown[run.id] = time.time(), has_begun, standing.title + summary
             stage = "begun" if has_begun else "waiting"
             arguments = str(run.id), stage, standing.title, summary
-            self._queues.add_unless_open(Turn("show", run.repository, run.pull, f"show-{run.id}-{stage}", arguments))
+            if self._queues.add_unless_open(
+                Turn("show", run.repository, run.pull, f"show-{run.id}-{stage}", arguments)
+            ):
+                self._shown[run.id] = time.time(), has_begun, standing.title + summary
 
     def _start_nights(self) -> None:
         """The last one that was due, so that a night is made up for if the server was down."""

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -86,6 +87,17 @@ def test_a_strangers_fork_waits_for_a_maintainer_who_has_seen_its_head(app):
     app.say(pull, "/benchmark")
     assert app.ended(pull.sha, 2)["conclusion"] == "success"
 
+    for sender in ("author", "maintainer"):  # "Re-run all checks", which names no pull request for a fork
+        suite = {"head_sha": pull.sha, "pull_requests": []}
+        app.trigger("check_suite", {"action": "rerequested", "check_suite": suite, "sender": {"login": sender}})
+    app.ended(pull.sha, 3)
+
+    copy = app.github.pulls[pull.number + 1] = replace(pull, number=pull.number + 1, author="stranger")
+    app.change(copy, "opened")
+    app.settle()
+    assert [check["conclusion"] for check in app.checks(pull.sha)] == ["action_required", "success", "success"]
+    assert f"/benchmark {pull.sha}" in app.comments(copy)[0].body
+
     pull.author = "friend"
     app.push(pull, {"third.txt": ""})
     assert app.ended(pull.sha)["conclusion"] == "success"
@@ -117,6 +129,14 @@ def test_bisect_names_the_commit(app):
     app.push(pull, ANOTHER)
     assert f"The commit is {culprit}" in app.reply(pull, "/benchmark bisect toy")
     assert app.checks(pull.sha) == []
+
+
+def test_a_base_from_elsewhere_stays_out_of_the_shared_cache(app):
+    other, pull = app.open({"other.txt": ""}, fork=True, draft=True), app.open({"mine.txt": ""}, draft=True)
+    cache = app.processes[0].data / f"caches/acme/compiler/pull-{pull.number}-base"
+    for base, has_own_cache in ((app.github.sha("main"), False), (other.sha, True)):
+        assert "OK to merge" in app.reply(pull, f"/benchmark base={base}")
+        assert cache.exists() == has_own_cache
 
 
 def test_after_a_kill_and_an_outage_it_catches_up_and_makes_up_for_the_night(app):

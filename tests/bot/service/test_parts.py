@@ -2,22 +2,30 @@ import os
 import subprocess
 import time
 from ipaddress import IPv4Address, IPv4Network
+from unittest import mock
 
 import pytest
 import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.errors import InputError
+from bot.errors import InputError, RunError
 from bot.github.events import Changed, Commented, Queued
+from bot.history.planning import Night
+from bot.history.racer import Racer
 from bot.measure.clock import Timed, doubt
+from bot.request import Request
 from bot.service.caches import Caches, DiskLimit
+from bot.service.context import Context
 from bot.service.database import Database
-from bot.service.deliveries import Delivery, Rerun, Touched
+from bot.service.deliveries import Delivery, Rerun, RerunAll, Touched
 from bot.service.jail import Jail
+from bot.service.measuring import Measurer
 from bot.service.network import closed_networks
+from bot.service.searching import search, start_night
 from bot.service.settings import read_settings
-from bot.service.store import Store
+from bot.service.store import NIGHT, Machine, Store
+from bot.service.tasks import Task
 
 SHA = "a" * 40
 
@@ -40,6 +48,9 @@ def read(monkeypatch, tmp_path):
         ("REPOSITORIES", ""),
         ("REPOSITORIES", "a/.."),
         ("DATABASE_URL", "mysql://user:password@127.0.0.1/db"),
+        ("DATABASE_URL", "postgresql://user:my@password@127.0.0.1/db"),
+        ("DATABASE_URL", "postgresql://user:password/db"),
+        ("SANDBOX_ENV", "HTTPS_PROXY=http://user:password@127.0.0.1"),
         ("NIGHTLY_AT", "25:00"),
         ("CACHE_GB", "nan"),
         ("SANDBOX_ENV", "PERFBOT_WEBHOOK_SECRET"),
@@ -54,6 +65,12 @@ def test_a_bad_setting_is_named(read, name, value):
 
 def test_a_list_may_be_typed_loosely(read):
     assert read(REPOSITORIES=" a/b, Acme/c.d,\r\n").listed("acme/C.D") == "Acme/c.d"
+    assert read(REPOSITORIES="a/b,A/B").repositories == ["A/B"]  # or each night and missed command would run twice
+
+
+@pytest.mark.parametrize("rest", ["u:p%40:/?@127.0.0.1:5/d?sslmode=require", "u@[::1]:5/d", "/d?host=/run/postgresql"])
+def test_a_database_url_may_have_any_usual_form(read, rest):
+    assert read(DATABASE_URL=f"postgres://{rest}").database_url == f"postgresql+psycopg://{rest}"
 
 
 @pytest.fixture
@@ -92,7 +109,14 @@ def test_an_opened_network_opens_nothing_else_and_never_the_machine(start, lengt
 
 @pytest.mark.parametrize(
     "event",
-    [Changed(1, SHA), Queued(1, SHA, SHA), Commented(1, 2, "a", "/benchmark", None), Rerun(1, SHA, "a"), Touched(1)],
+    [
+        Changed(1, SHA),
+        Queued(1, SHA, SHA),
+        Commented(1, 2, "a", "/benchmark", None),
+        Rerun(1, SHA, "a"),
+        RerunAll(SHA, "a"),
+        Touched(1),
+    ],
 )
 def test_a_stored_delivery_comes_back_as_the_same_kind(event):
     stored = {name: "2026-01-01T00:00:00Z" if value is None else value for name, value in vars(event).items()}
@@ -134,7 +158,9 @@ def test_caches_are_trimmed_oldest_first_whatever_a_build_has_left(tmp_path):
         (root / name / "locked/file").write_bytes(os.urandom(2**20))
         (root / name / "locked").chmod(0)
         (root / name / "link").symlink_to(tmp_path)
+        (root / name / "bad link").symlink_to("x" * 300)
         os.utime(root / name, (0, time.time() - 1000 * age))
+    os.utime(root / "tools/pull-1", (0, time.time() + 10**6))
     subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=root / "workers/w", check=True)
     caches.trim()
     assert sorted(path.parent.name for path in tmp_path.glob("caches/**/locked")) == ["new", "pull-2"]
@@ -166,3 +192,51 @@ def _turns(claimed, unclaimed):
 )
 def test_claimed_times_are_held_against_the_clock(head, is_doubted):
     assert bool(doubt(head, _turns(20, [0.2] * 30), 0)) == is_doubted
+
+
+@pytest.fixture
+def context(read):
+    return Context(read(), Machine("here", True, True), mock.Mock(), Store(Database(read())), mock.Mock())
+
+
+def test_a_night_that_cannot_fetch_says_so(context):
+    with mock.patch.object(Context, "fetch", side_effect=RunError("no such repository")):
+        start_night(context, "a/b", "night")
+    assert [(run.state, run.headline) for run in context.store.runs_of("a/b", NIGHT)] == [
+        ("done", "Not measured: no such repository")
+    ]
+
+
+def test_a_night_does_not_trust_the_commits_that_it_searches(context, tmp_path):
+    commit = {"sha": SHA, "title": "t", "author": "a", "time": "2026-01-01T00:00:00Z"}
+    run = context.store.begin_run("night", "a/b", NIGHT, 0)
+    plan = Night(commit=commit, anchor=SHA, tasks=[], watches=[], drift_key="d")
+    context.store.update_run(run.id, plan=plan.model_dump_json())
+    context.store.add_part("run.1.night1", run.id)
+    context.queues.open_parts.return_value = []
+    with mock.patch.multiple(
+        "bot.service.searching",
+        _night_racer=lambda *_: Racer(*[None] * 6),
+        measure_night=lambda racer, _: racer.measure(Request(tmp_path, base=SHA, head="b" * 40), None),
+    ):
+        search(context, "run.1.night1")
+    task = Task.model_validate_json(context.queues.add_part.call_args.args[-1])
+    assert task.owners == {"base": "trusted", "head": "night-1"}
+
+
+def test_a_late_claim_by_a_machine_that_lost_the_part_does_not_lose_its_end(context, tmp_path):
+    context.store.add_part("part", 1)
+
+    def fetch(*_):
+        context.store.claim_part("part", "frozen until now")
+        raise RunError("its end")
+
+    request = Request(tmp_path, base=SHA, head=SHA)
+    task = Task.of(request, "a/b", {"base": "pull-1", "head": "pull-1"}).model_dump_json()
+    with (
+        mock.patch.object(Context, "fetch", side_effect=fetch) as fetched,
+        mock.patch("bot.service.measuring._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
+    ):
+        for _ in range(2):
+            Measurer(context, None, Caches(tmp_path, 2**30)).measure("part", task)
+    assert (context.store.part("part").error, fetched.call_count) == ("its end", 1)
