@@ -54,6 +54,10 @@ class Transpose(View):
         return source.pick(self.order)
 
 
+def as_slice(indices: range) -> slice:
+    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
+
+
 @dataclass(frozen=True)
 class Slice(View):
     ranges: tuple[range, ...]
@@ -66,10 +70,7 @@ class Slice(View):
         return TensorType(tuple(map(len, self.ranges)), source.dtype)
 
     def evaluate(self, *inputs: Array) -> Array:
-        slices = [
-            slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step) for indices in self.ranges
-        ]
-        return inputs[0][(*slices, ...)]
+        return inputs[0][(*map(as_slice, self.ranges), ...)]
 
     def look(self, source: Layout) -> Layout:
         starts = tuple(indices.start for indices in self.ranges)

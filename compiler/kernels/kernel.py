@@ -17,6 +17,7 @@ from compiler.kernels.values import Index, Value
 
 # Elements that a memory-bound task covers: enough to hide the call, few enough to share out evenly.
 TASK_ELEMENTS = 1 << 14
+LONGEST_FLOAT32_SUM = 1024  # terms for each lane; longer sums are made in float64, so the error does not grow
 
 
 def ceil_div(dividend: int, divisor: int) -> int:

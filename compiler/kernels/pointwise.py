@@ -12,11 +12,10 @@ from compiler.ir.views import broadcast_shape
 from compiler.kernels.address import Address, first_lanes, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import EMITTERS, LIGHT_PROGRAM, emit_steps, weight_of
-from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div, round_up
+from compiler.kernels.kernel import LONGEST_FLOAT32_SUM, TASK_ELEMENTS, Kernel, Row, ceil_div, round_up
 from compiler.kernels.lanes import across_lanes
 from compiler.kernels.values import Index, Value
 
-_LONGEST_FLOAT32_SUM = 1024  # terms for each lane; longer sums are made in float64, so the error does not grow
 _LARGEST_STASH = 1 << 16  # bytes of scratch for the values that a later sweep would compute again
 _WIDEST_VECTOR = 64
 _FEWEST_LANES = 4
@@ -175,7 +174,7 @@ class _RowWriter:
 
     def _statistic(self, step: Statistic) -> Value:
         code, (operand,), combine = self.code, step.operands, EMITTERS[step.function]
-        is_long = self.kernel.terms * self.stash_width > _LONGEST_FLOAT32_SUM * code.lanes
+        is_long = self.kernel.terms * self.stash_width > LONGEST_FLOAT32_SUM * code.lanes
         dtype = FLOAT64 if is_long and step.function == "add" and step.dtype == FLOAT32 else step.dtype
         neutral = code.vector(neutral_element(step.function, dtype), dtype)
         total, stash = code.variable(neutral), self._new_stash(operand)

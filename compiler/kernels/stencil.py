@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import chain, product
 
 from compiler.ir.contractions import sum_dtype
-from compiler.ir.graph import Shape
+from compiler.ir.graph import FLOAT32, FLOAT64, Shape
 from compiler.ir.program import Program, neutral_element
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import EMITTERS
 from compiler.kernels.halves import convert
-from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, Sum, ceil_div, store_with_epilogue
+from compiler.kernels.kernel import LONGEST_FLOAT32_SUM, TASK_ELEMENTS, Kernel, Row, Sum, ceil_div, store_with_epilogue
 from compiler.kernels.knobs import Knobs
 from compiler.kernels.values import Index, Value
 from compiler.target import Target
@@ -96,7 +96,9 @@ class Stencil(Kernel):
         image, (lines, pixels), width = self.operands[0], self.tile, self._group_width
         tap_lines = image.pick(range(self._rank - 1, len(image.shape) - 2))
         (taps, tap_stride), (line_stride, pixel_stride) = image.axes[-2], image.strides[self._rank - 3 : self._rank - 1]
-        dtype = sum_dtype(image.dtype, self.operands[1].dtype) if self.weighted else image.dtype
+        result = sum_dtype(image.dtype, self.operands[1].dtype) if self.weighted else image.dtype
+        is_long_sum = self.function == "add" and result == FLOAT32 and tap_lines.size * taps > LONGEST_FLOAT32_SUM
+        dtype = FLOAT64 if is_long_sum else result
         neutral = code.vector(neutral_element(self.function, dtype), dtype)
         totals = [[code.variable(neutral) for _ in range(pixels)] for _ in range(lines)]
         readers: dict[int, list[tuple[int, int]]] = {}
@@ -113,7 +115,7 @@ class Stencil(Kernel):
                     Row.of(weights, self.operands[1], (tap_line * taps + tap) * width + member)
                     for tap in range(taps * self.weighted)
                 )
-                factors = [convert(row.load(code, channel, count), dtype) for row in rows]
+                factors = [convert(row.load(code, channel, count), result).to(dtype) for row in rows]
                 for y, offset in product(range(lines), sorted(readers)):
                     value = Row(start + (y * line_stride + offset), image.strides[-1]).load(code, 0, count).to(dtype)
                     value = value.shuffle(picks) if width > 1 else value
@@ -121,4 +123,4 @@ class Stencil(Kernel):
                         sums[y][at] = EMITTERS[self.function](value * factors[tap] if factors else value, sums[y][at])
             for variable, total in zip(chain(*totals), chain(*sums), strict=True):
                 variable.set(total)
-        return [variable.get() for variable in chain(*totals)]
+        return [variable.get().to(result) for variable in chain(*totals)]

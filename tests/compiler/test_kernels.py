@@ -147,3 +147,8 @@ def test_a_winograd_conv_that_rounds_is_rated_against_the_bf16_limit(monkeypatch
     proto = model("float[1,32,8,8] x", "y = Conv<pads=[1,1,1,1]>(x, w)", w=normal(32, 32, 3, 3))
     steps = check(proto, tolerance=2e-2, precision="bf16").manifest.steps
     assert [step.operand_dtype for step in steps if step.kind == "winograd"] == ["bfloat16"]
+
+
+def test_a_large_average_pool_does_not_drift():
+    compiled = compiler.compile(model("float[1,8,224,224] x", "y = AveragePool<kernel_shape=[224,224]>(x)"))
+    np.testing.assert_allclose(compiled.run([np.full((1, 8, 224, 224), 0.1, np.float32)])[0], 0.1, rtol=1e-6)
