@@ -70,7 +70,8 @@ class Slice(View):
         return TensorType(tuple(map(len, self.ranges)), source.dtype)
 
     def evaluate(self, *inputs: Array) -> Array:
-        return inputs[0][(*map(as_slice, self.ranges), ...)]
+        slices = [as_slice(indices) for indices in self.ranges]
+        return inputs[0][(*slices, ...)]
 
     def look(self, source: Layout) -> Layout:
         starts = tuple(indices.start for indices in self.ranges)
