@@ -54,7 +54,7 @@ class Transpose(View):
         return source.pick(self.order)
 
 
-def as_slice(indices: range) -> slice:
+def as_slice(indices: range) -> "slice[int, int | None, int]":
     return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
 
 
