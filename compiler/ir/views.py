@@ -54,10 +54,6 @@ class Transpose(View):
         return source.pick(self.order)
 
 
-def as_slice(indices: range) -> "slice[int, int | None, int]":
-    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
-
-
 @dataclass(frozen=True)
 class Slice(View):
     ranges: tuple[range, ...]
@@ -70,7 +66,9 @@ class Slice(View):
         return TensorType(tuple(map(len, self.ranges)), source.dtype)
 
     def evaluate(self, *inputs: Array) -> Array:
-        slices = [as_slice(indices) for indices in self.ranges]
+        slices = [
+            slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step) for indices in self.ranges
+        ]
         return inputs[0][(*slices, ...)]
 
     def look(self, source: Layout) -> Layout:
