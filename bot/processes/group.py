@@ -22,6 +22,8 @@ _LOG_LINES = 40
 _WATCH_SECONDS = 0.05
 _TREE_SECONDS = 0.25  # adding up a sandbox's memory costs more
 _DYING_SECONDS = 10
+# The command waits until the janitor knows of it. If the bot is killed before that, it never starts.
+_GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "sh")
 
 
 class SideFailed(Exception):
@@ -52,10 +54,10 @@ class ProcessGroup:
         self._over_memory_limit = False
         self._closed = False
         self._process = subprocess.Popen(
-            command,
+            [*_GATE, *command],
             cwd=cwd,
             env=environment,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             pass_fds=pass_fds,
@@ -65,6 +67,9 @@ class ProcessGroup:
         janitor.watch_group(self.pid)
         with contextlib.suppress(OSError):  # if the machine runs out of memory, the kernel picks this one, not the bot
             Path(f"/proc/{self.pid}/oom_score_adj").write_text("1000")
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError), self._process.stdin as gate:
+            gate.write(b"\n")
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 

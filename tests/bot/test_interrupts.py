@@ -1,6 +1,8 @@
 """However the bot ends, it leaves no process and no half-written build."""
 
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -60,3 +62,21 @@ def test_while_building(toy_repository, tmp_path, number):
     assert not any(
         environment.removesuffix("/env") in path.read_text() for path in cache.glob("perfbot/builds/*/*.json")
     )
+
+
+def test_before_the_janitor_hears_of_a_command(tmp_path):
+    bot = """
+import os, signal
+from pathlib import Path
+from bot.processes import group, janitor
+
+def die(pid):
+    print(pid, flush=True)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+janitor.watch_group = die
+group.ProcessGroup(["touch", "started"], cwd=Path.cwd(), environment=os.environ)
+"""
+    pid = subprocess.run([sys.executable, "-c", bot], cwd=tmp_path, stdout=subprocess.PIPE, text=True).stdout.strip()
+    wait_until(lambda: ended([int(pid)]))
+    assert not (tmp_path / "started").exists()
