@@ -1,7 +1,9 @@
 """Cache entries that are made once, however many runs want them and however those runs end."""
 
+import contextlib
 import hashlib
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable
@@ -10,7 +12,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-COMPLETE_MARKER = ".complete"
+from bench_suite.seals import is_intact, seal
+
 # The coarsest file timestamps (FAT's) tick every 2 s. A younger file could change again without its stamp changing.
 SETTLED_SECONDS = 2
 
@@ -24,28 +27,46 @@ def content_key(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def cached_entry(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
+def cached_entry(
+    kind: str, key: str, fill: Callable[[Path], object], is_usable: Callable[[Path], bool] = lambda _: True
+) -> Path:
     """The folder `cache_root()/kind/key`, which `fill(folder)` has filled in this run or an earlier one.
 
-    `fill` gets the empty folder at its final path, because a virtual environment can't be moved. The entry exists only
-    once its marker does: an exception or Ctrl-C removes the folder, and the next caller clears what a killed run left.
+    The entry counts only while it matches its seal: an exception or Ctrl-C removes the folder, and the next caller
+    clears what a killed run left or the disk damaged.
     """
     entry = cache_root() / kind / key
-    marker = entry / COMPLETE_MARKER
-    if marker.exists():
-        return entry
-    with FileLock(cache_root() / "locks" / f"{kind}-{key}.lock"):
-        if marker.exists():
+    # Keys share locks, so that lock files, which can't be removed safely, don't pile up.
+    with FileLock(cache_root() / "locks" / f"{kind}-{key[:2]}.lock"):
+        mark_used(entry)
+        if is_intact(entry) and is_usable(entry):
             return entry
-        shutil.rmtree(entry, ignore_errors=True)
+        remove(entry)
         try:
             entry.mkdir(parents=True)
             fill(entry)
-            marker.touch()
+            seal(entry)
         except BaseException:
-            shutil.rmtree(entry, ignore_errors=True)
+            remove(entry)
             raise
     return entry
+
+
+def eviction_lock() -> FileLock:
+    return FileLock(cache_root() / "locks" / "eviction.lock")
+
+
+def mark_used(folder: Path) -> None:
+    """A folder that is dated after the start of a run is not evicted until that run ends."""
+    with eviction_lock(), contextlib.suppress(FileNotFoundError):
+        os.utime(folder)
+
+
+def remove(path: Path) -> None:
+    if path.is_symlink() or path.is_file():
+        path.unlink(missing_ok=True)
+    with contextlib.suppress(RecursionError):  # one build's deep folders must not fail all later runs
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def file_stamp(path: Path) -> str:

@@ -39,7 +39,6 @@ class Case:
 
 
 class _Manifest(BaseModel):
-    version: int = 1
     input_sets: int
     output_names: list[str]
 

@@ -119,9 +119,9 @@ def list_models(
     """List a suite's rows, and build them ahead of time."""
     from rich.console import Console
 
-    from bench_suite.cases import build_case
     from bench_suite.suites import load_suite, select_rows
     from bot.config import Config, read_config
+    from bot.eviction import cache_in_use
     from bot.progress import console_progress
     from bot.report.models import models_page
     from bot.report.terminal import print_page
@@ -131,11 +131,30 @@ def list_models(
         root = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
         suite = (read_config(root, "the working tree") or Config()).suite
     rows = select_rows(load_suite(suite, root), parse_models(models))
-    with console_progress() as progress:
-        for done, row in enumerate(rows if build else []):
-            progress.step(f"[{done}/{len(rows)} done] Preparing {row.name}")
-            build_case(row)
+    if build:
+        from bot.pipeline import prepare_cases
+
+        with cache_in_use(), console_progress() as progress:
+            prepare_cases(rows, progress)
     print_page(models_page(suite, rows, is_built=build), Console())
+
+
+@app.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove all that no run is using.")] = False) -> None:
+    """Show or clear the cache of builds and models."""
+    from bench_suite.cache import cache_root
+    from bot.eviction import BUILDS, MODELS, clear_cache
+    from bot.progress import console_progress
+
+    if clear:
+        with console_progress() as progress:
+            progress.step("Clearing the cache")
+            if clear_cache():
+                typer.echo("Another perfbot is running, and what it uses was kept.", err=True)
+    typer.echo(cache_root())
+    for title, shelf in (("Builds", BUILDS), ("Models", MODELS)):
+        sizes = shelf.sizes()
+        typer.echo(f"{title}: {len(sizes)}, in {sum(sizes) / 2**30:.2f} of {shelf.most_bytes / 2**30:g} GB")
 
 
 @app.command()

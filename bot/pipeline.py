@@ -60,11 +60,9 @@ def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
             raise InputError(f"shard {request.shard}/{request.shards} is empty: there are only {len(rows)} rows")
         if exam is sources["head"] or any(name.endswith(OWN_SUFFIX) for name in names):
             request.before_own_rows()
-        entries = {}
-        for row in rows:
-            if row.name in names and row.threads <= machine.cores:
-                progress.step(f"Preparing {row.name}")
-                entries[row.name] = Entry(row, build_case(row))
+        runnable = [row for row in rows if row.name in names and row.threads <= machine.cores]
+        cases = prepare_cases(runnable, progress)
+        entries = {row.name: Entry(row, case) for row, case in zip(runnable, cases, strict=True)}
         builds, failures = _build(plan, sources, exam.config, progress, request)
         samples = Samples(
             plan=plan,
@@ -88,15 +86,20 @@ def warm(repository: Path, progress: Progress) -> list[Case]:
     git = Git.containing(repository)
     with check_out(git, resolve_head(git, "HEAD")) as checkout:
         config = read_config(checkout.source, checkout.commit[:7]) or Config()
-        cases = []
-        for row in load_suite(config.suite, checkout.source):
-            progress.step(f"Preparing {row.name}")
-            cases.append(build_case(row))
+        cases = prepare_cases(load_suite(config.suite, checkout.source), progress)
         progress.step("Building")
         try:
             build(checkout, _recipe(config, config))
         except SideFailed as failed:
             raise RunError(_build_failed(failed.failure)) from failed
+    return cases
+
+
+def prepare_cases(rows: Sequence[Row], progress: Progress) -> list[Case]:
+    cases = []
+    for done, row in enumerate(rows):
+        progress.step(f"[{done}/{len(rows)} ready] Preparing {row.name}")
+        cases.append(build_case(row))
     return cases
 
 

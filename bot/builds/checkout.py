@@ -13,6 +13,7 @@ from bench_suite.cache import cache_root
 from bot.builds.git import Git, GitError
 from bot.builds.revisions import Revision
 from bot.errors import InputError
+from bot.eviction import cache_in_use
 from bot.processes.janitor import Scratch, scratch_directory
 from bot.samples import OPENING
 
@@ -31,7 +32,7 @@ class Checkout:
 
 @contextlib.contextmanager
 def check_out(git: Git, revision: Revision) -> Iterator[Checkout]:
-    with scratch_directory(cache_root() / "builds" / "files") as home, contextlib.ExitStack() as held:
+    with cache_in_use(), scratch_directory(cache_root() / "builds" / "files") as home, contextlib.ExitStack() as held:
         source = home.path / "source"
         _copy_commit(git.root, git.ask("remote", "get-url", "origin") or str(git.root), revision.commit, source)
         edited = revision.working_tree and _copy_edits(git, source)

@@ -65,5 +65,24 @@ def test_a_settled_file_is_read_once(tmp_path, monkeypatch):
     path = tmp_path / "file"
     path.write_bytes(b"one")
     first = file_sha256(path)
-    monkeypatch.delattr(hashlib, "file_digest")
+    monkeypatch.delattr(cache_module, "_hash_file")
     assert file_sha256(path) == first
+
+
+@pytest.mark.parametrize("name", ["inner/data", os.fsdecode(b"\xff"), ".complete"])
+@pytest.mark.parametrize("content", [b"", b"dbta", None])
+def test_a_damaged_entry_is_made_afresh(name, content):
+    fills = []
+
+    def fill(folder):
+        fills.append(folder)
+        (folder / "inner").mkdir()
+        os.mkfifo(folder / "pipe")
+        for file in ("inner/data", os.fsdecode(b"\xff")):
+            (folder / file).write_bytes(b"data")
+
+    entry = cached_entry("kind", "key", fill)
+    assert (cached_entry("kind", "key", fill), len(fills)) == (entry, 1)
+    (entry / name).unlink() if content is None else (entry / name).write_bytes(content)
+    assert (cached_entry("kind", "key", fill) / "inner/data").read_bytes() == b"data"
+    assert len(fills) == 2

@@ -1,11 +1,9 @@
 import shutil
 import subprocess
-import time
 import zipfile
 
 import pytest
 
-from bot.builds import store
 from bot.builds.checkout import check_out
 from bot.builds.environments import Recipe, build
 from bot.builds.git import Git
@@ -167,40 +165,6 @@ def test_another_toolchain_or_passed_variable_makes_another_build(make_repositor
     assert [built.python == builds[0].python for built in builds[:3]] == [True, True, False]
     assert builds[3].python != builds[2].python
     assert [built.dependencies["c++"] for built in builds[1:3]] == ["g++ 12", "g++ 13"]
-
-
-def test_old_builds_are_let_go_unless_in_use(make_repository, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(store, "MOST_BUILDS", 2)
-    repository = make_repository()
-    repository.commit()
-
-    def stored(key, checkout):
-        def make():
-            (checkout.home.path / "env/bin").mkdir(parents=True)
-            (checkout.home.path / "env/bin/python").touch()
-            return store.Manifest(home=checkout.home.path, dependencies={})
-
-        time.sleep(0.02)  # file times are coarse
-        return store.stored_build(key, checkout, make).home
-
-    homes = {}
-    with working_tree(repository) as running:
-        homes["in use"] = stored("in use", running)
-        for key in ("reused", "old", "reused", "new"):
-            with working_tree(repository) as checkout:
-                homes[key] = stored(key, checkout)
-    assert [key for key, home in homes.items() if not home.exists()] == ["old"]
-
-    shutil.rmtree(homes["new"])
-    with working_tree(repository) as checkout:
-        assert stored("new", checkout).exists()
-
-    subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=homes["reused"], check=True)
-    monkeypatch.setattr(store, "MOST_BUILDS", 1)
-    with working_tree(repository) as checkout:
-        assert stored("after a deep one", checkout).exists()
-    subprocess.run(["rm", "-rf", homes["reused"]], check=True)
 
 
 def test_a_build_times_out(make_repository):

@@ -207,7 +207,7 @@ def test_bad_input_gets_one_message(toy_repository, arguments, files, message):
     run = toy_repository.perfbot(*arguments)
 
     assert (run.returncode, run.stdout) == (2, "")
-    [line] = [line for line in run.stderr.splitlines() if not line.startswith(("Checking out", "Preparing"))]
+    [line] = [line for line in run.stderr.splitlines() if not line.startswith(("Checking out", "["))]
     assert line.startswith("error: ")
     assert message in line
 
