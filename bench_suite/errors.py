@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 MAX_MESSAGE_LENGTH = 1000
+_MOST_LISTED = 40
 
 
 class SuiteError(Exception):
@@ -15,8 +16,10 @@ class SuiteError(Exception):
 
 
 def suggest(unknown: str, valid: Iterable[str]) -> str:
-    """The end of an "unknown name" message: the nearest valid name, if one is near, and all of them."""
+    """The end of an "unknown name" message: the nearest valid name, if one is near, and the others."""
     names = list(valid)
-    nearest = get_close_matches(unknown, names, n=1)
-    listing = f"valid: {', '.join(names) or 'none'}"
-    return f"did you mean {nearest[0]!r}? ({listing})" if nearest else listing
+    folded = {name.casefold(): name for name in names}
+    nearest = get_close_matches(unknown.casefold(), folded, n=1)
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    listing = f"valid: {', '.join(names[:_MOST_LISTED]) or 'none'}{more}"
+    return f"did you mean {folded[nearest[0]]!r}? ({listing})" if nearest else listing

@@ -10,9 +10,11 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from bench_suite.errors import SuiteError, suggest
-from bench_suite.toml_files import read_toml
+from bench_suite.toml_files import read_toml, refuse_strays
+from bench_suite.values import QUOTED_LENGTH
 
 BUNDLED = Path(__file__).parent / "bundled"
+MAX_ROWS = 2000
 ZOO_PREFIX = "zoo:"
 HUB_PREFIX = "hf://"
 URL_PREFIXES = ("https://", "http://")
@@ -43,7 +45,10 @@ class Row(BaseModel):
     def _check_name(cls, name: str) -> str:
         # Names go into tables, file names and `--models a,b`.
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
-            raise ValueError("use 1 to 64 letters, digits, '_', '.' or '-', starting with a letter or digit")
+            raise ValueError(
+                f"use 1 to 64 letters, digits, '_', '.' or '-', in ASCII and starting with a letter or digit,"
+                f" not {name[:QUOTED_LENGTH]!r}"
+            )
         return name
 
     @field_validator("sha256")
@@ -59,9 +64,11 @@ class Row(BaseModel):
         return [inputs] if isinstance(inputs, str) else inputs
 
     @model_validator(mode="after")
-    def _check_source(self) -> Self:
-        if any("\0" in location for location in (self.source, *self.inputs)):
-            raise ValueError("a path can't hold a NUL character")
+    def _check_keys_agree(self) -> Self:
+        refuse_strays(self, self.options, shared=("precision",))
+        for location in (self.source, *self.inputs):
+            if re.search(r"[\b\t\n\f\r]", location):  # what TOML makes of "models\net.onnx"
+                raise ValueError(f"{location!r} holds a control character; write a path with / and not \\")
         if self.source.startswith(URL_PREFIXES) and not self.sha256:
             raise ValueError("a URL source needs its sha256")
         if self.source.startswith(ZOO_PREFIX) and self.sha256:
@@ -76,7 +83,7 @@ class Row(BaseModel):
 
 
 class _SuiteFile(BaseModel):
-    model: Annotated[list[Row], Field(min_length=1)]
+    model: Annotated[list[Row], Field(min_length=1, max_length=MAX_ROWS, fail_fast=True)]
 
     @model_validator(mode="after")
     def _check_unique_names(self) -> Self:

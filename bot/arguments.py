@@ -6,8 +6,13 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from bench_suite.values import check_value
+
 if TYPE_CHECKING:
     from pydantic import JsonValue
+
+MAX_OPTIONS = 100
+_LONGEST_NAME = 200
 
 
 def parse_resolution(text: str) -> float:
@@ -38,7 +43,10 @@ def parse_options(pairs: Iterable[str]) -> "dict[str, JsonValue]":
             raise ValueError(f"an option is written key=value, such as target=avx2, not {pair!r}")
         if key == "threads":
             raise ValueError("threads is set by each row of the suite, and is the same for both sides")
+        if len(key) > _LONGEST_NAME or len(options) == MAX_OPTIONS:
+            raise ValueError(f"a side takes up to {MAX_OPTIONS} options, with names up to {_LONGEST_NAME} characters")
         options[key] = _parse_value(value)
+        check_value(options[key])
     return options
 
 
@@ -51,7 +59,7 @@ def format_option(key: str, value: "JsonValue") -> str:
 def _parse_value(text: str) -> "JsonValue":
     if text.lower() in ("true", "false"):  # "False" as a string would be true
         return text.lower() == "true"
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, RecursionError):
         value: JsonValue = json.loads(text)
         json.dumps(value, allow_nan=False)  # samples cannot store NaN or infinity, so those stay words
         return value

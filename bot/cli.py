@@ -80,9 +80,17 @@ def report(
 ) -> None:
     """Judge saved samples again, joining shards."""
     from bot.own_rows import judge_with_own_rows
+    from bot.progress import console_progress
     from bot.samples import read_samples
 
-    raise typer.Exit(show(judge_with_own_rows([read_samples(path) for path in samples]), output))
+    shards = []
+    with console_progress() as progress:
+        for path in samples:
+            progress.step(f"Reading {path}")
+            shards.append(read_samples(path))
+        progress.step("Judging")
+        result = judge_with_own_rows(shards)
+    raise typer.Exit(show(result, output))
 
 
 @app.command()

@@ -1,18 +1,25 @@
 """`.github/perfbot.toml`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from bench_suite.toml_files import MAX_TOML_BYTES, parse_toml
+from bench_suite.toml_files import read_toml, refuse_strays
 from bot.arguments import parse_resolution
 from bot.errors import InputError
 from bot.plan import Name, Options
 
 CONFIG_PATH = Path(".github/perfbot.toml")
 
-Positive = Annotated[float, Field(gt=0, le=1e7)]
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):  # pydantic would read true as 1
+        raise ValueError("takes a number, not true or false")
+    return value
+
+
+Positive = Annotated[float, Field(gt=0, le=1e7), BeforeValidator(_not_a_switch)]
 
 
 class Config(BaseModel):
@@ -46,6 +53,11 @@ class Config(BaseModel):
     race_peers: bool = False
     pages: bool = False
 
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        refuse_strays(self, self.options, shared=("backend", "build", "setup"))
+        return self
+
 
 def read_config(checkout: Path, label: str) -> Config | None:
     path = checkout / CONFIG_PATH
@@ -53,6 +65,4 @@ def read_config(checkout: Path, label: str) -> Config | None:
         return None
     if not path.resolve().is_relative_to(checkout.resolve()):
         raise InputError(f"{CONFIG_PATH} of {label} is a link that leaves the repository")
-    with path.open("rb") as file:
-        data = file.read(MAX_TOML_BYTES + 1)
-    return parse_toml(data, Config, f"{CONFIG_PATH} of {label}")
+    return read_toml(path, Config, f"{CONFIG_PATH} of {label}")

@@ -1,8 +1,10 @@
 """The plan of a report: fixed before anything is measured, and repeated in every shard."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from bot.arguments import MAX_OPTIONS
 
 MAX_ROWS = 2000
 MAX_NAME = 200
@@ -12,8 +14,14 @@ Goal = Literal["verdict", "ratio"]
 Role = Literal["base", "head"]
 ROLES: tuple[Role, Role] = ("base", "head")
 
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+# Left alone, pydantic keeps an error for every bad item, and a few megabytes of those fill the memory.
+Items = Annotated[list[Item], Field(fail_fast=True)]
+Keyed = Annotated[dict[Key, Item], Field(fail_fast=True)]
+
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
-Options = Annotated[dict[Name, JsonValue], Field(max_length=100)]
+Options = Annotated[Keyed[Name, JsonValue], Field(max_length=MAX_OPTIONS)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 
 
@@ -47,8 +55,8 @@ class Plan(Record):
     base: Side
     head: Side
     suite: Annotated[str, Field(max_length=4096)]
-    models: Annotated[list[str], Field(max_length=MAX_ROWS)] = Field(default_factory=list)  # what chose the rows
-    rows: Annotated[list[PlannedRow], Field(min_length=1, max_length=MAX_ROWS)]
+    models: Annotated[Items[str], Field(max_length=MAX_ROWS)] = Field(default_factory=list)  # what chose the rows
+    rows: Annotated[Items[PlannedRow], Field(min_length=1, max_length=MAX_ROWS)]
     # A verdict stops once a change is shown or excluded; a ratio stops once it is known to within the resolution.
     goal: Goal = "verdict"
     explain: bool = True  # look for the causes of changes

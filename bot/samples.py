@@ -1,14 +1,14 @@
 """The one stored document: a plan and what was measured for it. It is read as untrusted data."""
 
 import os
-import tempfile
 from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from bot.errors import InputError
-from bot.plan import MAX_ROWS, ROLES, Count, Name, Plan, Record, Role
+from bot.files import write_whole
+from bot.plan import MAX_ROWS, ROLES, Count, Items, Keyed, Name, Plan, Record, Role
 
 MAX_BYTES = 128 * 2**20
 MAX_LAUNCHES = 200
@@ -21,7 +21,7 @@ UNCOMPARABLE: Final = 1e30  # JSON has no infinity: the error of an output with 
 OPENING = b'{"format":"perfbot-samples"'
 
 Nanoseconds = Annotated[int, Field(ge=1, le=10**14)]
-Turn = Annotated[list[Nanoseconds], Field(min_length=1, max_length=1000)]
+Turn = Annotated[Items[Nanoseconds], Field(min_length=1, max_length=1000)]
 Seconds = Annotated[float, Field(ge=0, le=1e8)]
 Error = Annotated[float, Field(ge=0, le=UNCOMPARABLE)]
 Firings = Annotated[int, Field(ge=0, le=10**15)]
@@ -41,13 +41,13 @@ class OutputCheck(Record):
     output: Name
     variation: Error = 0.0  # between two calls on the same input
     stale: bool = False  # a call returned the answer to another input
-    by_output: Annotated[dict[Name, Error], Field(max_length=MAX_OUTPUTS)] = Field(default_factory=dict)  # if several
+    by_output: Annotated[Keyed[Name, Error], Field(max_length=MAX_OUTPUTS)] = Field(default_factory=dict)  # if several
 
 
 class SideRun(Record):
     """One worker process, from start to exit."""
 
-    turns: Annotated[list[Turn], Field(min_length=1, max_length=1000)]  # the time of each call, turn by turn
+    turns: Annotated[Items[Turn], Field(min_length=1, max_length=1000)]  # the time of each call, turn by turn
     check: OutputCheck
     compile_seconds: Seconds  # with whatever the first call took beyond a later one
     peak_bytes: Annotated[int, Field(ge=0, le=2**60)]
@@ -57,7 +57,7 @@ class SideRun(Record):
 class Launch(Record):
     """A fresh pair of processes. Only one side is there if the other failed."""
 
-    runs: dict[Role, SideRun]
+    runs: Keyed[Role, SideRun]
     seconds: Seconds
     recompiled: bool = False  # it began with empty compile caches, as a row's first launch does
 
@@ -75,23 +75,23 @@ class Launch(Record):
 class Kernel(Record):
     name: Name
     kind: Name
-    nodes: Annotated[list[Name], Field(max_length=MAX_KERNELS)]
-    seconds: Annotated[list[Seconds], Field(min_length=1, max_length=20)]  # in each launch of the profile
+    nodes: Annotated[Items[Name], Field(max_length=MAX_KERNELS)]
+    seconds: Annotated[Items[Seconds], Field(min_length=1, max_length=20)]  # in each launch of the profile
 
 
 class Profile(Record):
     """What one side's optional hooks gave. None stands for a hook that it lacks."""
 
-    kernels: Annotated[list[Kernel], Field(max_length=MAX_KERNELS)] | None = None
-    pass_counts: Annotated[dict[Name, Firings], Field(max_length=MAX_PASSES)] | None = None
-    passes: Annotated[list[Name], Field(max_length=MAX_PASSES)] | None = None
+    kernels: Annotated[Items[Kernel], Field(max_length=MAX_KERNELS)] | None = None
+    pass_counts: Annotated[Keyed[Name, Firings], Field(max_length=MAX_PASSES)] | None = None
+    passes: Annotated[Items[Name], Field(max_length=MAX_PASSES)] | None = None
     failure: Failure | None = None
 
 
 class Trial(Record):
     """The head, run with some passes disabled."""
 
-    disabled: Annotated[list[Name], Field(min_length=1, max_length=MAX_PASSES)]
+    disabled: Annotated[Items[Name], Field(min_length=1, max_length=MAX_PASSES)]
     check: OutputCheck | None  # None if it failed
 
 
@@ -107,8 +107,8 @@ class WrongNode(Record):
 class Inquiry(Record):
     """The search for a change's cause. It never feeds the verdict."""
 
-    profiles: dict[Role, Profile]
-    trials: Annotated[list[Trial], Field(max_length=3 * MAX_PASSES)] = Field(default_factory=list)
+    profiles: Keyed[Role, Profile]
+    trials: Annotated[Items[Trial], Field(max_length=3 * MAX_PASSES)] = Field(default_factory=list)
     traced: bool = False
     wrong_node: WrongNode | None = None
     seconds: Seconds = 0.0
@@ -117,8 +117,8 @@ class Inquiry(Record):
 class RowSamples(Record):
     name: Name
     model_digest: Name | None = None
-    launches: Annotated[list[Launch], Field(max_length=MAX_LAUNCHES)] = Field(default_factory=list)
-    failures: dict[Role, Failure] = Field(default_factory=dict)
+    launches: Annotated[Items[Launch], Field(max_length=MAX_LAUNCHES)] = Field(default_factory=list)
+    failures: Keyed[Role, Failure] = Field(default_factory=dict)
     skipped: bool = False  # it needs more cores than the machine has
     inquiry: Inquiry | None = None
 
@@ -127,7 +127,7 @@ class RowSamples(Record):
 
 
 class BuildRecord(Record):
-    dependencies: Annotated[dict[Name, Name], Field(max_length=5000)] = Field(default_factory=dict)
+    dependencies: Annotated[Keyed[Name, Name], Field(max_length=5000)] = Field(default_factory=dict)
 
 
 class Machine(Record):
@@ -141,10 +141,10 @@ class Samples(Record):
     plan: Plan
     shard: Count = 1
     machine: Machine
-    builds: dict[Role, BuildRecord] = Field(default_factory=dict)
-    rows: Annotated[list[RowSamples], Field(max_length=MAX_ROWS)]
+    builds: Keyed[Role, BuildRecord] = Field(default_factory=dict)
+    rows: Annotated[Items[RowSamples], Field(max_length=MAX_ROWS)]
     seconds: Seconds = 0.0
-    earlier_machines: Annotated[list[Machine], Field(max_length=100)] = Field(default_factory=list)  # began the shard
+    earlier_machines: Annotated[Items[Machine], Field(max_length=100)] = Field(default_factory=list)  # began the shard
 
     def row(self, name: str) -> RowSamples:
         return next(row for row in self.rows if row.name == name)
@@ -175,23 +175,38 @@ def parse_samples(data: bytes, label: str) -> Samples:
     try:
         return Samples.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))[:200]
-        raise InputError(f"{label} does not hold perfbot samples: {where or 'the file'}: {first['msg']}") from error
+        raise InputError(f"{label} does not hold perfbot samples: {_describe(error)}") from error
+
+
+def _describe(error: ValidationError) -> str:
+    problems = error.errors()
+    first = problems[0]
+    if first["loc"] == ("version",) and isinstance(first["input"], int) and first["input"] > 1:
+        return f"version {first['input']} needs a newer perfbot"
+    if any(
+        each["loc"] == ("machine",) and each["type"] == "missing" and "verdict" in each["input"] for each in problems
+    ):
+        return "it is a report from `--format json`, and samples come from `--save`"
+    where = ".".join(map(str, first["loc"]))[:200]
+    return f"{where or 'the file'}: {first['msg']}"
 
 
 def check_writable(path: Path) -> None:
     """Before minutes of measuring, not after."""
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+    if _is_stream(path):
+        return
+    folder = path.resolve().parent
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"cannot save to {path}: name a file in a folder that exists and can be written to")
 
 
 def write_samples(samples: Samples, path: Path) -> None:
-    """Atomically, unless the path is a device or a pipe."""
-    data = samples.model_dump_json()
-    if path.exists() and not path.is_file():
-        path.write_text(data, encoding="utf-8")
-        return
-    with tempfile.TemporaryDirectory(dir=path.resolve().parent) as folder:
-        Path(folder, "samples").write_text(data, encoding="utf-8")
-        Path(folder, "samples").replace(path.resolve())
+    data = samples.model_dump_json().encode()
+    if _is_stream(path):
+        path.write_bytes(data)
+    else:
+        write_whole(path, data)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device()

@@ -17,7 +17,7 @@ from bot.measure.adapters import ADAPTERS
 from bot.measure.clock import Timed
 from bot.measure.outputs import Arrays, Call
 from bot.measure.subject import Subject
-from bot.plan import Record
+from bot.plan import Items, Record
 from bot.processes.group import SideFailed
 from bot.samples import Profile, Seconds, Stage, Turn
 
@@ -45,11 +45,11 @@ class _Times(Record):
 
 class _SentCall(Record):
     input_set: Annotated[int, Field(ge=0)]
-    fits: list[bool]
+    fits: Items[bool]
 
 
 class _SentCalls(Record):
-    calls: list[_SentCall]
+    calls: Items[_SentCall]
 
 
 class _KernelCount(Record):

@@ -31,6 +31,12 @@ def test_paths_are_relative_to_the_suite_file(tmp_path):
 
 def test_bom_and_crlf_change_nothing(tmp_path):
     assert load(tmp_path, "\ufeff" + ROW.replace("\n", "\r\n")) == load(tmp_path, ROW)
+    assert load(tmp_path, ROW.replace("\n", "\r")) == load(tmp_path, ROW)
+
+
+def test_an_option_may_share_its_name_with_a_key(tmp_path):
+    [row] = load(tmp_path, ROW + 'batch = 2\noptions = {precision = "bf16", batch = 4}')
+    assert (row.batch, row.precision, row.options) == (2, "fp32", {"precision": "bf16", "batch": 4})
 
 
 BAD_SUITES = {
@@ -47,7 +53,17 @@ BAD_SUITES = {
     "needs its sha256": ROW.replace("a.onnx", "https://example.invalid/a.onnx"),
     "source must be a path": ROW.replace("a.onnx", "s3://bucket/a.onnx"),
     "NUL": ROW.replace("a.onnx", "a\\u0000"),
-    "model: Field required": "",
+    "the key 'model' is missing": "",
+    "model #1: the key 'source' is missing": '[[model]]\nname = "a"',
+    "valid integer, not '4'": ROW + 'batch = "4"',
+    "did you mean 'batch'?": ROW + "BATCH = 4",
+    "line 4, column 8): 'batch =\\xa04'": ROW + "batch =\xa04",
+    "write a path with / and not": ROW.replace("a.onnx", "models\\net.onnx"),
+    "threads is no option": ROW + "options = {threads = 4}",
+    "'batch' is among the options": ROW + "[model.options]\ntarget = 'avx2'\nbatch = 4",
+    "toml: nested more than 32 deep": "a." * 400_000 + "a = 1",
+    "a value is nested more than 32 deep": ROW + "options = {a = " + "[" * 40 + "]" * 40 + "}",
+    "at most 2000 items": ROW * 2001,
     "not valid TOML": "[[model",
     "not UTF-8": ROW.encode("utf-16"),
     "limit of 1 MiB": "#" * (2 << 20),

@@ -196,8 +196,11 @@ def test_peers(toy_repository, tmp_path):
         (["compare", "--save", "no/where.json"], {}, "cannot save to no/where.json"),
         (["compare"], {".github/perfbot.toml": "backend ="}, "perfbot.toml of the working tree: not valid TOML"),
         (["compare"], {".github/perfbot.toml": "biuld = 'make'"}, "did you mean 'build'?"),
+        (["compare"], {".github/perfbot.toml": "time_budget = true"}, "time_budget: takes a number"),
+        (["compare"], {".github/perfbot.toml": "[options]\nresolution = '1%'"}, "'resolution' is among the options"),
         (["compare", "--suite", "suite.toml"], {"toy.onnx": "not a model"}, "toy.onnx"),
-        (["report", "s.json"], {"s.json": json.dumps({"version": 2})}, "s.json does not hold perfbot samples: version"),
+        (["report", "s.json"], {"s.json": json.dumps({"version": 2})}, "version 2 needs a newer perfbot"),
+        (["report", "s.json"], {"s.json": json.dumps({"verdict": "ok"})}, "samples come from `--save`"),
         (["report", "s.json"], {}, "cannot read s.json"),
     ],
 )
@@ -207,7 +210,7 @@ def test_bad_input_gets_one_message(toy_repository, arguments, files, message):
     run = toy_repository.perfbot(*arguments)
 
     assert (run.returncode, run.stdout) == (2, "")
-    [line] = [line for line in run.stderr.splitlines() if not line.startswith(("Checking out", "["))]
+    [line] = [line for line in run.stderr.splitlines() if not line.startswith(("Checking out", "Reading", "["))]
     assert line.startswith("error: ")
     assert message in line
 

@@ -143,8 +143,11 @@ def test_untrusted_text_stays_text(text):
     assert "\x1b" not in in_terminal(page(text))
 
 
+TYPED = st.text(st.characters(codec="utf-8", exclude_characters="\0"))
+
+
 @settings(derandomize=True)
-@given(st.one_of(st.text(), st.booleans(), st.integers(), st.lists(st.text()), st.sampled_from(["true", "1", "[a]"])))
+@given(st.one_of(TYPED, st.booleans(), st.integers(), st.lists(TYPED), st.sampled_from(["true", "1", "[a]"])))
 def test_the_reproduce_command_gives_the_same_options(value):
     head = Side(backend="b", commit="1" * 40, edited=True, overrides={"key": value})
     words = shlex.split(reproduce_command(plan("a", head=head), ["a"]))
@@ -160,3 +163,17 @@ def test_values_as_people_type_them():
     for parse, text in ((parse_resolution, "0%"), (parse_shard, "0/4"), (parse_shard, "5/4"), (parse_options, ["a"])):
         with pytest.raises(ValueError, match="not '"):
             parse(text)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [
+        (["a=" + "[" * 300 + "]" * 300], "nested more than 32 deep"),
+        (["a=\udcff"], "not UTF-8"),
+        (["a" * 201 + "=1"], "names up to 200"),
+        ([f"a{index}=1" for index in range(101)], "up to 100 options"),
+    ],
+)
+def test_an_option_that_could_not_be_stored_is_refused(pairs, message):
+    with pytest.raises(ValueError, match=message):
+        parse_options(pairs)

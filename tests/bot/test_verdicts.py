@@ -133,3 +133,12 @@ def test_damaged_samples_are_refused_or_reported_on(data):
         assert "file does not hold perfbot samples" in str(error)
     else:
         assert render_markdown(comparison_page(judge([parsed]))).startswith("## ")
+
+
+def test_only_the_first_of_many_bad_values_is_described():
+    document = json.loads(samples(row("a"), row("b")).model_dump_json())
+    for each in document["rows"]:
+        each["launches"][0]["runs"] = {role: {"turns": [[0] * 1000] * 100} for role in ("base", "head")}
+    with pytest.raises(InputError, match=r"rows\.0\.launches\.0\.runs\.base\.turns\.0\.0") as caught:
+        parse_samples(json.dumps(document).encode(), "file")
+    assert caught.value.__cause__.error_count() < 10
