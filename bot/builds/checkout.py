@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bench_suite.cache import cache_root
 from bot.builds.git import Git, GitError
-from bot.builds.revisions import Revision
+from bot.builds.revisions import DEEPEN, Revision
 from bot.errors import InputError
 from bot.eviction import cache_in_use
 from bot.processes.janitor import Scratch, scratch_directory
@@ -34,9 +34,18 @@ class Checkout:
 def check_out(git: Git, revision: Revision) -> Iterator[Checkout]:
     with cache_in_use(), scratch_directory(cache_root() / "builds" / "files") as home, contextlib.ExitStack() as held:
         source = home.path / "source"
-        _copy_commit(git.root, git.ask("remote", "get-url", "origin") or str(git.root), revision.commit, source)
+        try:
+            _copy_commit(git.root, _origin(git), revision.commit, source)
+        except GitError as error:
+            if git.commit(revision.commit):
+                raise
+            raise InputError(f"cannot fetch {revision.commit[:7]} from origin ({error}); {DEEPEN}") from error
         edited = revision.working_tree and _copy_edits(git, source)
         yield Checkout(home, source, revision.commit, edited, _digest(source), held)
+
+
+def _origin(git: Git) -> str:
+    return git.ask("remote", "get-url", "origin") or str(git.root)
 
 
 def _copy_commit(local: Path, url: str, commit: str, destination: Path, depth: int = 0) -> None:
@@ -46,9 +55,10 @@ def _copy_commit(local: Path, url: str, commit: str, destination: Path, depth: i
     destination.mkdir(parents=True, exist_ok=True)
     copy = Git(destination)
     copy.run("init", "--quiet", "--template=", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
-    # The URL comes from the revision, so, as with `git submodule`, it may not name a path on this machine.
     is_local = (local / ".git").exists() and Git(local).commit(commit)
-    origin, protocols = (str(local), "always") if is_local else (url, "never")
+    origin = str(local) if is_local else url
+    # A submodule's URL comes from the revision, so, as with `git submodule`, it may not name a path on this machine.
+    protocols = "always" if is_local or not depth else "never"
     settings = ("-c", f"protocol.file.allow={protocols}", "-c", "protocol.version=2", "-c", "fetch.unpackLimit=1")
     copy.run(*settings, "fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", "--", origin, commit)
     copy.run("checkout", "--quiet", "--detach", commit)
@@ -104,7 +114,7 @@ def _copy_edits(git: Git, destination: Path) -> bool:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(original, copy, follow_symlinks=False)
         elif (original / ".git").exists() and (commit := Git(original).commit("HEAD")):
-            _copy_commit(original, Git(original).ask("remote", "get-url", "origin") or str(original), commit, copy)
+            _copy_commit(original, _origin(Git(original)), commit, copy)
             _copy_edits(Git(original), copy)
     return bool(paths)
 

@@ -13,6 +13,7 @@ _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY
 _SETTINGS = {
     "GIT_OPTIONAL_LOCKS": "0",  # or `git status` rewrites the index
     "GIT_TERMINAL_PROMPT": "0",
+    "GIT_NO_LAZY_FETCH": "0",  # or a partial clone can't hand over a revision that it has never checked out
     "GIT_LFS_SKIP_SMUDGE": "1",
 }
 

@@ -1,11 +1,13 @@
 """Which two revisions the user means."""
 
+import re
 from dataclasses import dataclass
 
 from bot.builds.git import Git
 from bot.errors import InputError
 
-_DEEPEN = "this clone is shallow, so fetch more of it with `git fetch --unshallow`"
+DEEPEN = "this clone is shallow, so fetch more of it with `git fetch --unshallow`"
+_USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
 
 
 @dataclass(frozen=True)
@@ -27,28 +29,52 @@ def resolve_base(git: Git, name: str | None, head: Revision) -> Revision:
     if name is not None:
         return _resolve(git, name)
     fork = head.commit
-    if tips := _default_branch_tips(git):
+    if tips := _default_branch_tips(git, head.commit):
         if not (found := git.ask("merge-base", head.commit, *tips)):
-            hint = f", or {_DEEPEN}" if git.is_shallow else ""
+            hint = f", or {DEEPEN}" if git.is_shallow else ""
             raise InputError(f"HEAD shares no history with the default branch: name a BASE{hint}")
         fork = found
     # Untracked files don't count here: a stray note must not stop the last commit from being measured.
     if fork != head.commit or (head.working_tree and git.run("status", "--porcelain", "--untracked-files=no")):
         return Revision(fork)
-    return Revision(git.commit(f"{head.commit}^") or head.commit)
+    # The commit itself names its parent, even where a shallow clone hides it.
+    parent = re.match(r"tree \w+\nparent (\w+)", git.run("cat-file", "commit", head.commit))
+    return Revision(parent[1] if parent else head.commit)
 
 
 def _resolve(git: Git, name: str) -> Revision:
     if not (commit := git.commit(name) or git.commit(f"origin/{name}")):
-        raise InputError(f"unknown revision {name!r}" + (f"; {_DEEPEN}" if git.is_shallow else ""))
+        raise InputError(f"unknown revision {name!r}" + (f"; {DEEPEN}" if git.is_shallow else ""))
     return Revision(commit)
 
 
-def _default_branch_tips(git: Git) -> list[str]:
+def _default_branch_tips(git: Git, head: str) -> list[str]:
     """The local and the remote tip, as either may be ahead."""
-    remote_default = git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
-    names = [remote_default.removeprefix("refs/remotes/origin/")] if remote_default else []
-    for name in (*names, "main", "master", "trunk"):
-        if tips := [tip for refs in ("heads", "remotes/origin") if (tip := git.commit(f"refs/{refs}/{name}"))]:
-            return tips
-    return []
+    name = default_branch(git) or _only_other_branch(git, head)
+    return _tips(git, name) if name else []
+
+
+def default_branch(git: Git) -> str | None:
+    remote = git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    names = [remote and remote.removeprefix("refs/remotes/origin/"), *_USUAL_DEFAULTS]
+    return next((name for name in (*names, git.ask("config", "init.defaultBranch")) if name and _tips(git, name)), None)
+
+
+def _only_other_branch(git: Git, head: str) -> str | None:
+    """Taking the parent instead would pass a branch on the strength of its last commit."""
+
+    def branches(*condition: str) -> set[str]:
+        refs = git.run("for-each-ref", "--format=%(refname)", *condition, "refs/heads", "refs/remotes/origin").split()
+        return {ref.removeprefix("refs/heads/").removeprefix("refs/remotes/origin/") for ref in refs} - {"HEAD"}
+
+    others = sorted(branches() - branches("--contains", head))
+    if len(others) > 1:
+        raise InputError(
+            f"the default branch is unknown, and may be any of {', '.join(others[:5])}{', …' * (len(others) > 5)}:"
+            " name a BASE, or say which it is with `git config init.defaultBranch NAME`"
+        )
+    return others[0] if others else None
+
+
+def _tips(git: Git, name: str) -> list[str]:
+    return [tip for refs in ("heads", "remotes/origin") if (tip := git.commit(f"refs/{refs}/{name}"))]

@@ -54,16 +54,48 @@ def test_default_base(make_repository):
     assert default_base(repository) == second
 
 
+def test_a_default_branch_with_an_unusual_name(make_repository, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+    repository = make_repository()
+    first, fork = repository.commit(), repository.commit()
+    repository.git("branch", "--move", "stable")
+    assert default_base(repository) == first
+    repository.git("switch", "--quiet", "--create", "feature")
+    repository.git("branch", "old", first)
+    repository.commit()
+    repository.commit()
+    with pytest.raises(InputError, match="may be any of old, stable: name a BASE"):
+        default_base(repository)
+    repository.git("config", "init.defaultBranch", "old")
+    assert default_base(repository) == first
+    repository.git("branch", "--delete", "old")
+    assert default_base(repository) == fork
+
+
+def test_a_clone_without_blobs(make_repository):
+    origin = make_repository()
+    origin.git("config", "uploadpack.allowFilter", "true")
+    parent = origin.commit({"a": "1"})
+    origin.commit({"a": "2"})
+    clone = make_repository("clone", clone=["--filter=blob:none", origin.root.as_uri()])
+    with check_out(Git(clone.root), Revision(parent)) as base:
+        assert contents(base) == {"a": "1"}
+
+
 def test_a_shallow_clone(make_repository):
     origin = make_repository()
-    origin.commit({"a": "1"})
-    tip = origin.commit({"a": "2"})
+    parent = origin.commit({"a": "1"})
+    origin.commit({"a": "2"})
     clone = make_repository("clone", clone=["--depth=1", origin.root.as_uri()])
     clone.git("switch", "--quiet", "--detach")
 
-    assert default_base(clone) == tip
-    with working_tree(clone) as checkout:
-        assert contents(checkout) == {"a": "2"}
+    assert default_base(clone) == parent
+    with working_tree(clone) as head, check_out(Git(clone.root), Revision(parent)) as base:
+        assert (contents(base), contents(head)) == ({"a": "1"}, {"a": "2"})
+    assert not Git(clone.root).commit(parent)
+    shutil.rmtree(origin.root)
+    with pytest.raises(InputError, match="git fetch --unshallow"), check_out(Git(clone.root), Revision(parent)):
+        pass
     with pytest.raises(InputError, match="git fetch --unshallow"):
         resolve_head(Git(clone.root), "HEAD~1")
 
