@@ -1,5 +1,6 @@
 """Error rates of the sequential test, from reports that are resampled from launches of identical code."""
 
+import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,20 +52,16 @@ def replay_report(rows: Sequence[Recording], plan: Plan, random: np.random.Gener
     drawn = [row.ratios[random.integers(len(row.ratios), size=MAX_LAUNCHES)].T.tolist() for row in rows]
     counts = [FIRST_LOOK] * len(rows)
     decisions = [decide(typical[:FIRST_LOOK], total[:FIRST_LOOK], plan) for typical, total in drawn]
-    spent = [FIRST_LOOK * row.launch_seconds for row in rows]
-    waiting = list(range(len(rows)))
-    while True:
-        left = plan.seconds_per_shard - math.fsum(spent)
-        waiting = [
-            at
-            for at in waiting
-            if not decisions[at].settled and counts[at] < MAX_LAUNCHES and rows[at].launch_seconds <= left
-        ]
-        if not waiting:
-            break
-        at = min(waiting, key=spent.__getitem__)
+    queue = sorted((FIRST_LOOK * row.launch_seconds, at) for at, row in enumerate(rows))  # the least time first
+    total = math.fsum(spent for spent, _ in queue)
+    while queue:
+        spent, at = heapq.heappop(queue)
+        cost = rows[at].launch_seconds
+        if decisions[at].settled or counts[at] == MAX_LAUNCHES or cost > plan.seconds_per_shard - total:
+            continue
         counts[at] += 1
-        spent[at] += rows[at].launch_seconds
+        total += cost
+        heapq.heappush(queue, (spent + cost, at))
         decisions[at] = decide(drawn[at][0][: counts[at]], drawn[at][1][: counts[at]], plan)
     _, flagged = decide_geometric_mean([decision.estimate for decision in decisions if decision.estimate], plan)
-    return Replay([decision.change for decision in decisions], counts, flagged, sum(spent))
+    return Replay([decision.change for decision in decisions], counts, flagged, total)

@@ -1,6 +1,7 @@
 """The sequential test on a row's launches, and the test on the geometric mean of all rows."""
 
 import math
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -34,7 +35,20 @@ def first_look(plan: Plan) -> int:
     return FIRST_LOOK if plan.goal == "verdict" else _FIRST_LOOK_FOR_RATIO
 
 
+_decided: dict[int, tuple[Plan, Decision]] = {}  # by the identity of a row, for as long as it lives
+
+
 def decide_row(row: RowSamples, plan: Plan) -> Decision:
+    """Remembered, as the schedule asks about every row after each launch of one."""
+    known = _decided.get(id(row))
+    if known is None:
+        weakref.finalize(row, _decided.pop, id(row), None)
+    if known is None or known[0] is not plan:
+        known = _decided[id(row)] = plan, _decide_row(row, plan)
+    return known[1]
+
+
+def _decide_row(row: RowSamples, plan: Plan) -> Decision:
     launches = [launch for launch in row.launches if launch.paired]
     return decide([typical_ratio(launch) for launch in launches], [total_ratio(launch) for launch in launches], plan)
 
