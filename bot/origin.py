@@ -1,0 +1,28 @@
+"""Where this perfbot came from, as URL@COMMIT. A wheel is built with this module, so it needs no library."""
+
+import json
+import re
+from importlib.metadata import distribution
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from bot.builds.git import Git
+
+STAMP = Path(__file__).with_name("origin.txt")  # only in a wheel or a source archive
+
+
+def own_source() -> str | None:
+    installed = json.loads(distribution("perfbot").read_text("direct_url.json") or "{}")
+    if "vcs_info" in installed:
+        return f"{installed['url']}@{installed['vcs_info']['commit_id']}"
+    if STAMP.is_file():
+        return STAMP.read_text(encoding="utf-8")
+    return source_of_clone(Path(unquote(urlsplit(installed["url"]).path))) if "dir_info" in installed else None
+
+
+def source_of_clone(folder: Path) -> str | None:
+    clone = Git(folder)
+    if not (folder / ".git").exists() or not (commit := clone.commit("HEAD")):
+        return None
+    url = re.sub(r"(?<=://)[^/]*@", "", clone.ask("remote", "get-url", "origin") or ".")  # without credentials
+    return f"{url if ':' in url else (folder / url).resolve().as_uri()}@{commit}"
