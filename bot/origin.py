@@ -4,7 +4,7 @@ import json
 import re
 from importlib.metadata import distribution
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from bot.builds.git import Git
 
@@ -14,7 +14,8 @@ STAMP = Path(__file__).with_name("origin.txt")  # only in a wheel or a source ar
 def own_source() -> str | None:
     installed = json.loads(distribution("perfbot").read_text("direct_url.json") or "{}")
     if "vcs_info" in installed:
-        return f"{installed['url']}@{installed['vcs_info']['commit_id']}"
+        url = quote(installed["url"], safe=":/@%+")  # pip leaves a path's spaces in
+        return f"{url}@{installed['vcs_info']['commit_id']}"
     if STAMP.is_file():
         return STAMP.read_text(encoding="utf-8")
     return source_of_clone(Path(unquote(urlsplit(installed["url"]).path))) if "dir_info" in installed else None
