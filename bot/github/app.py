@@ -1,29 +1,16 @@
-"""The bot as a GitHub App: its tokens, and a client whose status is a check run."""
+"""The bot as a GitHub App: its key, and the tokens that it gets with that."""
 
-import re
 import threading
 import time
-from collections.abc import Iterator
-from datetime import datetime
 from functools import cached_property
-from typing import Any
 
 from github import Auth, GithubIntegration
-from github.CheckRun import CheckRun
 
-from bot.github import outcomes
-from bot.github.client import API_VERSION, TIMEOUT, Client, Status, create_once
-from bot.github.events import QUEUE_BRANCH, Changed, Commented, Queued, queued
-from bot.github.jobs import Ticket
+from bot.github.app_client import AppClient
+from bot.github.client import API_VERSION, TIMEOUT
 from bot.github.retries import retrying
-from bot.github.statuses import CONTEXT, link_to
 
 _TOKEN_SECONDS = 600  # it lasts an hour, so one that is handed to git has 50 minutes left
-_RERUN = {"label": "Re-run", "description": "Measure this commit again", "identifier": "rerun"}
-_CONCLUSIONS = {  # by headline. None of them passes a required check, as `neutral` would
-    outcomes.WAITING: "action_required",
-    **{each.page.headline: "cancelled" for each in (outcomes.CANCELLED, outcomes.CLOSED, outcomes.SUPERSEDED)},
-}
 
 
 class App:
@@ -35,7 +22,7 @@ class App:
         self._tokens: dict[tuple[str, bool], tuple[str, float]] = {}
         self._lock = threading.Lock()
 
-    def client(self, repository: str) -> "AppClient":
+    def client(self, repository: str) -> AppClient:
         return AppClient(self._api_url, repository, _InstallationAuth(self, repository), self._slug)
 
     def token(self, repository: str, *, read_only: bool = False) -> str:
@@ -77,89 +64,3 @@ class _InstallationAuth(Auth.Auth):
     @property
     def token(self) -> str:
         return self._app.token(self._repository)
-
-
-class AppClient(Client):
-    """A run's address must hold `/pull/NUMBER/`: GitHub doesn't tie a fork's check run to its pull request."""
-
-    run_link = "The checks"
-
-    def __init__(self, api_url: str, name: str, auth: Auth.Auth, slug: str) -> None:
-        super().__init__(api_url, name, auth, f"{slug}[bot]")
-        self._slug = slug
-
-    def status(self, sha: str, context: str) -> Status | None:
-        if not (check := self._newest_check(sha, context)):
-            return None
-        state = "pending" if check.status != "completed" else "success" if check.conclusion == "success" else "failure"
-        return Status(state, check.output.title or "", check.details_url or "")
-
-    def set_status(self, sha: str, context: str, status: Status) -> None:
-        """A check run that has ended can't be opened again, so a later run gets one of its own."""
-        last = self._newest_check(sha, context)
-        check = last if last and (last.status != "completed" or last.details_url == status.url) else None
-        fields: dict[str, Any] = {"details_url": status.url, "external_id": re.findall(r"/pull/(\d+)/", status.url)[-1]}
-        if status.state == "pending":
-            fields |= {"status": "queued", "output": {"title": "Queued", "summary": "Waiting for a machine."}}
-        else:
-            summary = status.report or (check.output.summary if check else "") or status.description
-            conclusion = "success" if status.state == "success" else _CONCLUSIONS.get(status.description, "failure")
-            fields |= {"status": "completed", "conclusion": conclusion, "actions": [_RERUN]}
-            fields["output"] = {"title": status.description, "summary": summary}
-        if check:
-            retrying("edit the check run", lambda: check.edit(**fields))
-            return
-
-        def landed() -> CheckRun | None:
-            found = self._newest_check(sha, context)
-            return found if found and found.details_url == status.url else None
-
-        create_once("create the check run", lambda: self.repository.create_check_run(context, sha, **fields), landed)
-
-    def checked_pull(self, sha: str) -> int | None:
-        """The pull request for which a commit was last checked."""
-        check = self._newest_check(sha, CONTEXT)
-        return int(check.external_id) if check and check.external_id else None
-
-    def show_progress(self, ticket: Ticket, title: str, summary: str, *, has_begun: bool) -> None:
-        check = self._newest_check(ticket.sha, CONTEXT)
-        if check and check.status != "completed" and check.details_url == link_to(ticket.run):
-            state = "in_progress" if has_begun else check.status
-            retrying(
-                "edit the check run", lambda: check.edit(status=state, output={"title": title, "summary": summary})
-            )
-
-    def changed_since(self, since: datetime) -> list[tuple[Changed, str]]:
-        """The open pull requests that anything has happened to, drafts aside, each with its base branch."""
-
-        def read() -> Iterator[tuple[Changed, str]]:
-            for pull in self.repository.get_pulls(state="open", sort="updated", direction="desc"):
-                if pull.updated_at and pull.updated_at < since:
-                    return
-                if not pull.draft:
-                    yield Changed(pull.number, pull.head.sha), pull.base.ref
-
-        return retrying("list pull requests", lambda: list(read()))[::-1]
-
-    def commented_since(self, since: datetime) -> list[Commented]:
-        """An edited comment is left out, as its words may not be its author's."""
-        comments = retrying("list comments", lambda: list(self.repository.get_issues_comments(since=since)))
-        return [
-            Commented(int(pull[1]), comment.id, comment.user.login, comment.body or "", comment.created_at)
-            for comment in comments
-            if (pull := re.search(r"/pull/(\d+)#", comment.html_url))
-            and since <= comment.created_at == comment.updated_at
-            and comment.user
-            and comment.user.type != "Bot"
-        ]
-
-    def merge_queue(self) -> list[Queued]:
-        prefix = "heads/gh-readonly-queue/"
-        refs = retrying("list the merge queue", lambda: list(self.repository.get_git_matching_refs(prefix)))
-        entries = (ref for ref in refs if re.match(QUEUE_BRANCH, ref.ref))
-        return [queued(ref.ref, ref.object.sha, ref.ref.rpartition("-")[2]) for ref in entries]
-
-    def _newest_check(self, sha: str, name: str) -> CheckRun | None:
-        commit = self.repository.get_commit(sha)
-        checks = retrying("list check runs", lambda: list(commit.get_check_runs(check_name=name)))
-        return max((each for each in checks if each.app.slug == self._slug), key=lambda each: each.id, default=None)

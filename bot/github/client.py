@@ -4,20 +4,18 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TypeVar
+from functools import partial
 
 from github import Auth, Github
 from github.GithubObject import NotSet
 from github.Issue import Issue as GitHubIssue
 from github.IssueComment import IssueComment
 
-from bot.github.retries import GitHubError, retrying
+from bot.github.retries import GitHubError, create_once, if_found, retrying
 
 TIMEOUT = 20  # seconds; GitHub gives a request up after 10, so none can land once we have moved on
 API_VERSION = "2022-11-28"  # later ones have no merge_commit_sha
 _MOST_COMPARED_FILES = 300
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,7 @@ class Pull:
     is_open: bool
     sha: str
     branch: str
+    label: str  # OWNER:BRANCH
     repository_id: int | None  # of the head; None once a fork is deleted
     base_branch: str
     mergeable: bool | None  # None while GitHub works it out
@@ -88,6 +87,7 @@ class Client:
                 is_open=pull.state == "open",
                 sha=pull.head.sha,
                 branch=pull.head.ref,
+                label=pull.head.label,
                 repository_id=pull.head.repo.id if pull.head.repo else None,
                 base_branch=pull.base.ref,
                 mergeable=pull.mergeable,
@@ -97,19 +97,27 @@ class Client:
 
         return retrying("read the pull request", read)
 
+    def twins_of(self, pull: Pull) -> list[int]:
+        """The other open pull requests with its head. GitHub can find a fork's only by their branch."""
+        commit = self.repository.get_commit(pull.sha)
+        search = partial(self.repository.get_pulls, head=pull.label) if pull.is_fork else commit.get_pulls
+        found = if_found("find a commit's pull requests", lambda: list(search())) or []
+        twins = (each for each in found if each.state == "open" and each.head.sha == pull.sha)
+        return [each.number for each in twins if each.number != pull.number]
+
     def may_write(self, login: str) -> bool:
-        permission = _if_found("read a permission", lambda: self.repository.get_collaborator_permission(login))
+        permission = if_found("read a permission", lambda: self.repository.get_collaborator_permission(login))
         return permission in ("admin", "write")
 
     def commit(self, revision: str) -> str | None:
-        return _if_found("find a commit", lambda: str(self.repository.get_commit(revision).raw_data["sha"]))
+        return if_found("find a commit", lambda: str(self.repository.get_commit(revision).raw_data["sha"]))
 
     def parents(self, sha: str) -> list[str]:
-        found = _if_found("read a commit", lambda: [each.sha for each in self.repository.get_git_commit(sha).parents])
+        found = if_found("read a commit", lambda: [each.sha for each in self.repository.get_git_commit(sha).parents])
         return found or []
 
     def is_ancestor(self, sha: str, of: str) -> bool:
-        return _if_found("compare commits", lambda: self.repository.compare(sha, of).status) in ("ahead", "identical")
+        return if_found("compare commits", lambda: self.repository.compare(sha, of).status) in ("ahead", "identical")
 
     def changed_paths(self, base: str, head: str) -> list[str] | None:
         """Both names of a renamed file. None if there are more than GitHub lists."""
@@ -122,14 +130,13 @@ class Client:
             found = self.repository.get_contents(path, revision)
             return None if isinstance(found, list) or found.encoding != "base64" else found.decoded_content
 
-        return _if_found("read a file", read)
+        return if_found("read a file", read)
 
     def own_comments(self, number: int) -> list[Comment]:
         comments = retrying("list comments", lambda: list(self.repository.get_issue(number).get_comments()))
         return [_plain(comment) for comment in comments if comment.user and comment.user.login == self._login]
 
     def create_comment(self, number: int, body: str, landed: Callable[[], Comment | None]) -> Comment:
-        """After a failure, `landed` is asked whether the comment was made all the same."""
         return create_once(
             "post a comment", lambda: _plain(self.repository.get_issue(number).create_comment(body)), landed
         )
@@ -138,7 +145,7 @@ class Client:
         retrying("edit a comment", lambda: self._comment(number, comment_id).edit(body))
 
     def delete_comment(self, number: int, comment_id: int) -> None:
-        _if_found("delete a comment", lambda: self._comment(number, comment_id).delete())
+        if_found("delete a comment", lambda: self._comment(number, comment_id).delete())
 
     def react(self, number: int, comment_id: int, reaction: str) -> None:
         with contextlib.suppress(GitHubError):  # a courtesy, which must not stop the command
@@ -146,7 +153,7 @@ class Client:
 
     def merged_pull(self, sha: str) -> int | None:
         """The pull request that brought a commit to the default branch."""
-        pulls = _if_found("find a commit's pull request", lambda: list(self.repository.get_commit(sha).get_pulls()))
+        pulls = if_found("find a commit's pull request", lambda: list(self.repository.get_commit(sha).get_pulls()))
         return next((pull.number for pull in pulls or [] if pull.merged_at), None)
 
     def own_issues(self) -> list[Issue]:
@@ -168,7 +175,7 @@ class Client:
             found = next((status for status in newest_first if status.context == context), None)
             return Status(found.state, found.description or "", found.target_url or "") if found else None
 
-        return _if_found("read the status", read)
+        return if_found("read the status", read)
 
     def set_status(self, sha: str, context: str, status: Status) -> None:
         commit = self.repository.get_commit(sha)
@@ -184,25 +191,3 @@ def _plain(comment: IssueComment) -> Comment:
 
 def _plain_issue(issue: GitHubIssue) -> Issue:
     return Issue(issue.number, issue.body or "", issue.html_url, issue.state == "open")
-
-
-def create_once(what: str, create: Callable[[], Result], landed: Callable[[], Result | None]) -> Result:
-    tried = False
-
-    def attempt() -> Result:
-        nonlocal tried
-        if tried and (found := landed()):
-            return found
-        tried = True
-        return create()
-
-    return retrying(what, attempt)
-
-
-def _if_found(what: str, call: Callable[[], Result]) -> Result | None:
-    try:
-        return retrying(what, call)
-    except GitHubError as error:
-        if error.status in (404, 422):  # an unknown commit gets 422
-            return None
-        raise

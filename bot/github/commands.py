@@ -1,5 +1,6 @@
 """Reading `/benchmark` from a comment. A mistake raises InputError, with the valid values."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -12,10 +13,22 @@ from bot.arguments import parse_options, parse_resolution
 from bot.errors import InputError
 
 MAX_LENGTH = 1000
+MAX_NESTING = 8
+VERBS = ("help", "cancel", "accept", "bisect")
+_SIDES = ("base", "head")
 _SETTINGS = ("suite", "base", "resolution", "head", "base.OPTION", "head.OPTION")
-_COMMAND = re.compile(r"\s*/benchmark(?:\s+(.*))?", re.I)
-# A bracketed list or a quoted string may hold spaces and commas.
-_WORD = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|"[^"]*"|[^\s,])+""")
+_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"  # they come along with text that is pasted
+_COMMAND = re.compile(rf"\s*/benchmark[:.!]?(?:[\s{_INVISIBLE}]+(.*))?", re.I)
+# What phones and word processors put in place of the key that was pressed.
+_AS_TYPED = str.maketrans(
+    dict.fromkeys("\u201c\u201d\u201e", '"')
+    | dict.fromkeys("\u2018\u2019", "'")
+    | dict.fromkeys("\u2010\u2011\u2013\u2212", "-")
+    | dict.fromkeys(_INVISIBLE, " ")
+    | {"\u2014": "--", "\u00a0": " ", "`": ""}
+)
+_TOKEN = re.compile(r"""(?P<quoted>"[^"]*"|'[^']*')|\s*(?P<joined>[=%])|.""", re.S)
+_CLOSERS = {"[": "]", "{": "}"}
 
 
 @dataclass(frozen=True)
@@ -59,8 +72,8 @@ def parse_command(lines: list[str]) -> Command:
     if len(lines[0]) > MAX_LENGTH:
         raise InputError(f"a command can be at most {MAX_LENGTH} characters long")
     verb, _, rest = " ".join(lines[0].split()).partition(" ")
-    match verb.lower().rstrip(":.,"):
-        case "help" | "--help":
+    match verb.translate(_AS_TYPED).lower().strip(" -:.,!?"):
+        case "help":
             return Help()
         case "cancel" if rest:
             raise InputError("cancel takes nothing after it, and stops every run of this pull request")
@@ -88,32 +101,66 @@ def _plain_lines(body: str) -> Iterator[str]:
             yield from "".join(spans).split("\n")
 
 
+def _words(text: str) -> list[str]:
+    """Split at spaces and commas, except in brackets, in quotes and around `=`."""
+    words, expected = [""], list[str]()
+    for match in _TOKEN.finditer(text.translate(_AS_TYPED)):
+        token = match["joined"] or match[0]
+        if match["quoted"]:  # as in a shell, single quotes around a value only hold it together
+            token = json.dumps(token[1:-1], ensure_ascii=False) if expected or token[0] == '"' else token[1:-1]
+        elif not expected and (token == "," or token.isspace()):
+            if token == "," or not words[-1].endswith("="):
+                words.append("")
+            continue
+        elif token in _CLOSERS:
+            expected.append(_CLOSERS[token])
+            if len(expected) > MAX_NESTING:
+                raise InputError(f"brackets can be nested at most {MAX_NESTING} deep")
+        elif token in "]}\"'" and (not expected or expected.pop() != token):
+            raise InputError(f"a {token} has nothing to match it")
+        words[-1] += token
+    if expected:
+        raise InputError(f"a {expected[-1]} is missing")
+    return [word for word in words if word]
+
+
 def _parse_benchmark(text: str) -> Benchmark:
     models: list[str] = []
     settings: dict[str, str] = {}
-    options: dict[str, list[str]] = {"base": [], "head": []}
-    for word in _WORD.findall(re.sub(r"\s*=\s*|\s+(?=%)", lambda gap: gap[0].strip(), text.replace("`", ""))):
-        key, equals, value = word.partition("=")
-        if not equals and re.fullmatch(r"[0-9a-f]{7,64}", word, re.I):
-            key, equals, value = "head", "=", word
-        side, dot, option = key.partition(".")
-        if not equals:
-            models.append(word)
-        elif dot and side.lower() in options:
-            options[side.lower()].append(f"{option}={value}")
-        elif key.lower() not in _SETTINGS:
-            raise InputError(f"unknown setting {key!r}; {suggest(key.lower(), _SETTINGS)}")
-        elif not value or settings.setdefault(key.lower(), value.strip('"')) != value.strip('"'):
-            raise InputError(f"{key.lower()}= needs exactly one value")
+    for word in _words(text):
+        if word.startswith("-"):
+            raise InputError(f"unknown option {word!r}; write models and settings as in: resnet50 suite=quick")
+        if "=" not in word and not re.fullmatch(r"[0-9a-f]{7,64}", word, re.I):
+            models.append(word.strip('"') or word)
+            continue
+        key, value = _setting(word if "=" in word else f"head={word}")
+        if not value or settings.setdefault(key, value) != value:
+            raise InputError(f"{key}= needs exactly one value")
     try:
+        base_options, head_options = (
+            parse_options(f"{key.partition('.')[2]}={settings[key]}" for key in settings if key.startswith(f"{side}."))
+            for side in _SIDES
+        )
         return Benchmark(
             models=tuple(models),
             suite=settings.get("suite"),
             base=settings.get("base"),
             resolution=parse_resolution(settings["resolution"]) if "resolution" in settings else None,
             sha=settings["head"].lower() if "head" in settings else None,
-            base_options=parse_options(options["base"]),
-            head_options=parse_options(options["head"]),
+            base_options=base_options,
+            head_options=head_options,
         )
     except ValueError as error:
         raise InputError(str(error)) from error
+
+
+def _setting(word: str) -> tuple[str, str]:
+    """An option's value keeps its quotes, which make a string of it."""
+    key, _, value = word.partition("=")
+    name, dot, option = key.partition(".")
+    if dot and name.lower() in _SIDES:
+        return f"{name.lower()}.{option}", value
+    if key.lower() not in _SETTINGS:
+        valid = [f"{side}.{option}" for side in _SIDES] if dot else _SETTINGS
+        raise InputError(f"unknown setting {key!r}; {suggest(key.lower(), valid)}")
+    return key.lower(), value.strip('"')

@@ -56,7 +56,7 @@ def cancellation(github: Client, ticket: Ticket) -> Outcome:
 
 
 def _check_plan(github: Client, job: Job, plan: Plan) -> None:
-    rows = rows_at(github, job.head if job.alone else job.base, job.suite, job.suite) if not job.ticket.aside else []
+    rows = rows_at(github, job.exam, job.suite, job.suite) if not job.ticket.aside else []
     planned = {row.name: row.tolerance for row in plan.rows if not row.name.endswith(OWN_SUFFIX)}
     agreements = {
         "commits": (plan.base.commit, plan.head.commit, plan.head.edited) == (job.base, job.head, False),

@@ -1,5 +1,6 @@
 """What is to be measured for GitHub, and where the result belongs. These records travel between machines as JSON."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from pydantic import Field
 from bot.plan import Options, Record
 
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+_MOST_SHARDS = 64
 
 
 class Run(Record):
@@ -47,3 +49,12 @@ class Job(Record):
     shards: int
     runner: str
     bisect: bool = False  # search the commits from where the head left the base
+
+    @property
+    def exam(self) -> str:
+        """The commit whose config and suite count."""
+        return self.head if self.alone else self.base
+
+
+def count_shards(rows: int, rows_per_shard: int) -> int:
+    return max(1, min(math.ceil(rows / rows_per_shard), _MOST_SHARDS))

@@ -15,6 +15,7 @@ from bot.github.planning import plan_command
 from bot.github.publishing import publish
 from bot.github.standings import (
     ACCEPTED,
+    REPLY,
     REPORT,
     RUNNING,
     Standing,
@@ -24,8 +25,9 @@ from bot.github.standings import (
     rule,
     write_report,
 )
-from bot.github.statuses import pending_run, set_status
+from bot.github.statuses import pending_run
 from bot.github.thread import Thread
+from bot.github.twins import set_shared_status
 from bot.report import figures
 from bot.report.markdown import render_line
 from bot.report.notes import COST_TITLES
@@ -72,7 +74,7 @@ def _carry_out(
             planned = plan_command(github, event, command, run)
             if isinstance(planned, Job):
                 return admit(command, planned)
-            _reply(github, event, render_line([planned.page.headline, ". ", *planned.page.summary]))
+            _reply(github, event, planned.in_one_line())
     return None
 
 
@@ -86,7 +88,8 @@ def _stop(github: Client, event: Commented, cancel: Cancel) -> None:
     for ticket in earlier:
         cancel(ticket.run)
         publish(github, ticket, outcomes.CANCELLED)  # now, in case the run is lost and never reports
-    _reply(github, event, f"Cancelled {figures.counted(len(earlier), 'run')}." if earlier else "Nothing is running.")
+    text = f"Cancelled {figures.counted(len(earlier), 'run')}." if earlier else "Nothing is running."
+    thread.write(f"{REPLY}{event.comment_id}", text)
 
 
 def _accept(github: Client, event: Commented, reason: str) -> None:
@@ -111,7 +114,7 @@ def _accept(github: Client, event: Commented, reason: str) -> None:
         ]
         thread.write(key, render_line(record), Acceptance(who=event.author, why=reason, findings=standing.findings))
     ruling = rule(standing, fail_on, acceptances(thread))
-    set_status(github, pull.sha, standing.ticket.run, ruling.state, ruling.description)
+    set_shared_status(github, pull, standing.ticket, ruling)
     write_report(thread, standing, acceptance_banner(ruling))
 
 
@@ -130,7 +133,7 @@ def _amounts(findings: list[Finding]) -> Iterator[Line]:
 
 
 def _reply(github: Client, event: Commented, text: str) -> None:
-    Thread(github, event.pull).write(f"reply-{event.comment_id}", text)
+    Thread(github, event.pull).write(f"{REPLY}{event.comment_id}", text)
 
 
 def _help() -> str:

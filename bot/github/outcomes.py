@@ -1,5 +1,6 @@
 """How a run ended, and the wording of the endings that have no report."""
 
+import errno
 import sys
 import traceback
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from bot.errors import InputError, RunError
 from bot.github.findings import Finding
 from bot.judge.results import Verdict
 from bot.processes.environment import scrub
+from bot.report.markdown import render_line
 from bot.report.page import Line, Note, Page, Quoted, Table, Tone
 
 _AGAIN = "`/benchmark` runs it again."
@@ -27,6 +29,9 @@ class Outcome:
         """Why some shards have no samples."""
         notes = [Note(["A shard failed: ", quoted_cause(error)]) for error in dict.fromkeys(errors)]
         return replace(self, page=replace(self.page, notes=[*notes, *self.page.notes]))
+
+    def in_one_line(self) -> str:
+        return render_line([self.page.headline, ". ", *self.page.summary])
 
 
 def _outcome(verdict: Verdict, tone: Tone, headline: str, summary: Line, *, is_news: bool = True) -> Outcome:
@@ -62,6 +67,8 @@ def cause_of(error: Exception) -> str:
     """What may be shown of it. The details of an unforeseen one go to the log."""
     if isinstance(error, InputError | SuiteError | RunError):
         return scrub(str(error))
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"the machine's disk is full: {error.strerror}"
     print(scrub("".join(traceback.format_exception(error))), file=sys.stderr)
     return f"a fault in the bot: {type(error).__name__}"
 

@@ -1,9 +1,9 @@
 """From an event to a job, or to the reason why there is nothing to measure. Nothing here writes to GitHub."""
 
 import contextlib
-import math
 import time
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 from bench_suite.errors import SuiteError
 from bench_suite.suites import Row, bundled_suites, select_rows
@@ -11,15 +11,14 @@ from bot.config import Config
 from bot.errors import InputError, RunError
 from bot.github import outcomes
 from bot.github.client import Client, Pull
-from bot.github.commands import Benchmark
+from bot.github.commands import VERBS, Benchmark
 from bot.github.events import Changed, Commented, Queued
 from bot.github.exams import config_at, is_ignored, rows_at
-from bot.github.jobs import Job, Run, Ticket
+from bot.github.jobs import Job, Run, Ticket, count_shards
 from bot.github.outcomes import Outcome
 
 MERGE_POLL_SECONDS = 3.0
 _MERGE_POLLS = 40
-_MAX_SHARDS = 64
 
 
 def ticket_for(event: Changed | Queued, run: Run) -> Ticket:
@@ -88,7 +87,7 @@ def plan_sides(github: Client, ticket: Ticket, base: str, head: str, command: Be
         resolution=command.resolution or config.resolution,
         base_options=command.base_options,
         head_options=command.head_options,
-        shards=max(1, min(math.ceil(len(rows) / config.rows_per_shard), _MAX_SHARDS)),
+        shards=count_shards(len(rows), config.rows_per_shard),
         runner=config.runner,
         bisect=command.bisect,
     )
@@ -128,5 +127,9 @@ def _exam(github: Client, base: str, head: str) -> tuple[str, Config]:
 def _matching(rows: Sequence[Row], patterns: Sequence[str]) -> list[str]:
     """Names as the suite spells them, however the patterns do."""
     folded = {row.name.lower(): row.model_copy(update={"name": row.name.lower()}) for row in rows}
+    first = patterns[0].lower()
+    meant = next(iter(get_close_matches(first, [*folded, *VERBS], n=1)), "")
+    if first.isalpha() and meant in VERBS and meant not in folded:
+        raise InputError(f"no model matches {first!r}; did you mean /benchmark {meant}?")
     chosen = {row.name for row in select_rows(list(folded.values()), [pattern.lower() for pattern in patterns])}
     return list(dict.fromkeys(row.name for row in rows if row.name.lower() in chosen))

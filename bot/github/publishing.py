@@ -10,6 +10,7 @@ from bot.github.outcomes import Outcome
 from bot.github.retries import GitHubError
 from bot.github.standings import (
     MAX_BANNER_BYTES,
+    REPLY,
     REPORT,
     RUNNING,
     Ruling,
@@ -22,6 +23,7 @@ from bot.github.standings import (
 )
 from bot.github.statuses import may_replace, pending_run, set_status
 from bot.github.thread import MAX_BYTES, Thread, encode
+from bot.github.twins import set_shared_status
 from bot.report.page import MARKS, Page
 
 _MAX_MEMORY_BYTES = 20_000
@@ -43,6 +45,8 @@ def announce(github: Client, ticket: Ticket, cancel: Cancel, *, asked: bool = Fa
     set_status(github, ticket.sha, ticket.run, "pending", "Measuring")
     if ticket.queued:
         return
+    if older[0] and github.twins_of(github.pull(ticket.pull)):  # the status may be another pull request's
+        older = []
     thread = Thread(github, ticket.pull)
     last = thread.recall(REPORT, Standing)
     if (last or asked) and may_replace(last.ticket.run if last else None, ticket.run, pending=True):
@@ -57,11 +61,11 @@ def publish(github: Client, ticket: Ticket, outcome: Outcome) -> None:
     page = with_footer(github, outcome.page, ticket)
     if ticket.aside:  # a new comment, as an edit would notify nobody
         thread = Thread(github, ticket.pull)
-        thread.write(f"reply-{ticket.aside}", f"> {_aside_note(ticket)}\n\n{fit(page, _ROOM)}")
+        thread.write(f"{REPLY}{ticket.aside}", f"> {_aside_note(ticket)}\n\n{fit(page, _ROOM)}")
         thread.remove(f"{RUNNING}{ticket.aside}")
         return
     standing = Standing(ticket=ticket, verdict=outcome.verdict, headline=page.headline, findings=[*outcome.findings])
-    ruling = Ruling("error", "The bot failed to report: see the log", [])
+    pull, ruling = None, Ruling("error", "The bot failed to report: see the log", [])
     try:
         pull = github.pull(ticket.pull)
         fail_on, thread = failing_verdicts(github, pull), Thread(github, ticket.pull)
@@ -73,7 +77,7 @@ def publish(github: Client, ticket: Ticket, outcome: Outcome) -> None:
     except GitHubError as error:
         raise CommentFailed(str(error), error.status) from error
     finally:
-        set_status(github, ticket.sha, ticket.run, ruling.state, ruling.description, fit(page, _ROOM))
+        set_shared_status(github, pull, ticket, ruling, fit(page, _ROOM))
 
 
 def with_footer(github: Client, page: Page, ticket: Ticket) -> Page:

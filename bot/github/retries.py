@@ -1,6 +1,7 @@
 """One policy for GitHub's passing faults. PyGithub's own repeats a POST blindly, and never repeats a PATCH."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -19,6 +20,7 @@ _LONGEST_PAUSE = 3660  # the hourly limit always resets within this
 _LONGEST_OUTAGE = 12 * 3600
 _LONGEST_OUTAGE_PAUSE = 64
 _patience = ContextVar("patience", default=0)
+_log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -57,7 +59,32 @@ def retrying(what: str, call: Callable[[], Result]) -> Result:
             status, cause, deadline = None, str(error), 0
         if pause is None or (attempt >= ATTEMPTS and time.monotonic() >= deadline):
             raise GitHubError(f"GitHub failed to {what}: {cause}", status)
-        time.sleep(min(pause, _LONGEST_PAUSE))
+        pause = min(pause, _LONGEST_PAUSE)
+        _log.warning("GitHub failed to %s: %s. Trying again in %.0f s", what, cause, pause)
+        time.sleep(pause)
+
+
+def create_once(what: str, create: Callable[[], Result], landed: Callable[[], Result | None]) -> Result:
+    """After a failure, `landed` is asked whether it was made all the same."""
+    tried = False
+
+    def attempt() -> Result:
+        nonlocal tried
+        if tried and (found := landed()):
+            return found
+        tried = True
+        return create()
+
+    return retrying(what, attempt)
+
+
+def if_found(what: str, call: Callable[[], Result]) -> Result | None:
+    try:
+        return retrying(what, call)
+    except GitHubError as error:
+        if error.status in (404, 422):  # an unknown commit gets 422
+            return None
+        raise
 
 
 def _message(error: GithubException) -> str:

@@ -16,7 +16,9 @@ from bot.plan import Record
 from bot.report.markdown import render_line
 from bot.report.page import Line, Quoted, listing
 
+# The keys of the bot's comments. All but the first end in the id of the comment that asked.
 REPORT = "report"
+REPLY = "reply-"
 ACCEPTED = "accepted-"
 RUNNING = "running-"
 MAX_BANNER_BYTES = 3000

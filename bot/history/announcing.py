@@ -15,7 +15,7 @@ from bot.history.state import FAILURES_FOR_AN_ISSUE, Regression, State
 from bot.report.markdown import render_line
 
 _FAILING = "failing-"
-_MARKER_AND_CLOSING_BYTES = 500
+_ROOM = MAX_BYTES - 500  # the rest is for the marker, and the line that closes the issue
 
 
 def announce(github: Client, state: State, run: Run) -> None:
@@ -32,14 +32,14 @@ def announce(github: Client, state: State, run: Run) -> None:
             state.add_decisions({key: accepted}, {})
         if regression.open and (has_news or key in run.recovered):
             page = wording.issue_page(regression)
-            url = tracker.open(key, wording.issue_title(regression), fit(page, MAX_BYTES - _MARKER_AND_CLOSING_BYTES))
+            url = tracker.open(key, wording.issue_title(regression), fit(page, _ROOM))
             if thread:
                 _tell(thread, key, render_line(wording.pull_notice(regression, url)))
             run.issues[key] = regression.issue = url
 
     failing = f"{_FAILING}{state.failures[0].id}" if len(state.failures) >= FAILURES_FOR_AN_ISSUE else None
     if failing and not tracker.url(failing):
-        tracker.open(failing, "The nightly benchmark keeps failing", fit(wording.failure_page(state.failures), 60_000))
+        tracker.open(failing, "The nightly benchmark keeps failing", fit(wording.failure_page(state.failures), _ROOM))
     for key in tracker.left_open():
         if key.startswith(_FAILING) and not state.failures:
             tracker.close(key, "✅ The nightly run works again.")
@@ -50,10 +50,10 @@ def announce(github: Client, state: State, run: Run) -> None:
 
 def _accepted_in(thread: Thread, regression: Regression) -> Iterator[str]:
     given = acceptances(thread)
+    shown = {id(blame): findings_of(blame.evidence) for blame in regression.blames if blame.evidence}
     for name, (symptom, blame) in regression.open.items():
         row = "" if symptom.kind == "mean" else symptom.rows[0]
-        findings = findings_of(blame.evidence) if blame.evidence else []
-        own = [finding for finding in findings if (finding.row, finding.kind) == (row, symptom.kind)]
+        own = [finding for finding in shown.get(id(blame), []) if (finding.row, finding.kind) == (row, symptom.kind)]
         if own and accepted_by(own, given):
             yield name
 

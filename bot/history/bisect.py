@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from bot.history import commits
 from bot.history.probing import Prober
@@ -12,6 +13,7 @@ from bot.judge.results import Report
 
 _ATTEMPTS = 2  # of a search whose culprit isn't confirmed
 _MOST_CULPRITS = 4  # of one symptom
+_MOST_SKIPS = 32  # in a row, once the ends of their stretch are known
 
 
 class Bisector:
@@ -58,8 +60,7 @@ class Bisector:
         """The last commit without the symptom, and those after it up to the first one with it."""
         line = [good, *(commits.between(self._git, good, bad) or [bad])]
         low, high, skipped = 0, len(line) - 1, set[int]()
-        while untried := [index for index in range(low + 1, high) if index not in skipped]:
-            middle = untried[len(untried) // 2]
+        while middle := _next_probe(low, high, skipped):
             shown = self._prober.shows(good, line[middle], symptom)
             if shown is None:
                 skipped.add(middle)
@@ -78,7 +79,7 @@ class Bisector:
         report = self._racer.race(before, last := suspects[-1], rows, resolution, explain=True)
         if not shows(report, symptom):
             return None
-        described = [commits.describe(self._git, sha) for sha in suspects]
+        described = commits.describe_line(self._git, last, len(suspects))
         return Blame(
             key=last,
             outcome="found" if len(suspects) == 1 else "untestable",
@@ -104,6 +105,17 @@ class Bisector:
         )
         # Recovery and whatever is left to explain are measured on the main line.
         return inner.model_copy(update={"good": blame.good, "bad": blame.bad}) if inner.culprit and alike else None
+
+
+def _next_probe(low: int, high: int, skipped: set[int]) -> int | None:
+    """Commits that can't be tested come in stretches. So it looks for a stretch's ends, and then only samples it."""
+    known = [low, *sorted(index for index in skipped if low < index < high), high]
+    gaps = list(pairwise(known))
+    for chosen in ([gaps[0], gaps[-1]], gaps if len(gaps) <= _MOST_SKIPS else []):
+        start, end = max(chosen, key=lambda gap: gap[1] - gap[0], default=(0, 0))
+        if end - start > 1:
+            return (start + end + 1) // 2
+    return None
 
 
 def _as_shown(report: Report, symptom: Symptom) -> Symptom | None:

@@ -66,7 +66,7 @@ def nightly(
     from bot.history.state import State
     from bot.progress import console_progress
 
-    with open_history(history, branch, create=True) as store, console_progress() as progress:
+    with console_progress() as progress, open_history(history, branch, progress.step, to_write=True) as store:
         racer = Racer.under("HEAD", request_from(suite, models, resolution), progress, nightly=True)
         state = State.after(store.runs(warn))
         run = commands.nightly(racer, store, state, github_if_any(), anchor=anchor, since=since, accept=accept or [])
@@ -79,9 +79,11 @@ def export(history: HistoryOption = None, branch: BranchOption = None) -> None:
     """Print the history as CSV: a line for each row of each run."""
     from bot.history.locating import open_history, warn
     from bot.history.table import history_table, write_csv
+    from bot.progress import console_progress
 
-    with open_history(history, branch) as store:
-        write_csv(history_table(store.runs(warn)), sys.stdout)
+    with console_progress() as progress, open_history(history, branch, progress.step) as store:
+        table = history_table(store.runs(warn))
+    write_csv(table, sys.stdout)
 
 
 @app.command()
@@ -93,8 +95,9 @@ def dashboard(
     """Write a static site that shows the history."""
     from bot.history.locating import open_history, warn
     from bot.history.site import write_site
+    from bot.progress import console_progress
 
-    with open_history(history, branch) as store:
+    with console_progress() as progress, open_history(history, branch, progress.step) as store:
         for damage in write_site(store, out):
             warn(damage)
     typer.echo(out / "index.html")

@@ -13,10 +13,17 @@ _MOST_CHARACTERS = 200
 
 
 def describe(git: Git, revision: str) -> Commit:
-    sha = resolve_head(git, revision).commit
-    fields = git.run("log", "-1", "--no-show-signature", "--format=%cI%x00%aN%x00%s", sha, "--").split("\0")
-    author, title = (one_line(text)[:_MOST_CHARACTERS] for text in fields[1:3])
-    return Commit(sha=sha, title=title, author=author, time=datetime.fromisoformat(fields[0]))
+    return describe_line(git, resolve_head(git, revision).commit, 1)[0]
+
+
+def describe_line(git: Git, last: str, count: int) -> list[Commit]:
+    """That many commits of the main line, up to and with `last`, oldest first."""
+    options = ("-z", f"-{count}", "--first-parent", "--no-show-signature", "--format=%H%n%cI%n%aN%n%s")
+    records = (record.split("\n", 3) for record in reversed(git.records("log", *options, last, "--")))
+    return [
+        Commit(sha=sha, time=datetime.fromisoformat(time), author=_shown(author), title=_shown(title))
+        for sha, time, author, title in records
+    ]
 
 
 def between(git: Git, old: str, new: str) -> list[str]:
@@ -53,3 +60,7 @@ def web_address(git: Git) -> str | None:
         return f"{match[1]}://{match[2]}/{match[3]}"
     match = re.fullmatch(r"(?:ssh://)?[\w.-]+@([\w.-]+)(?::\d+/|[:/])([\w./-]+?)(?:\.git)?/?", url)
     return f"https://{match[1]}/{match[2]}" if match else None
+
+
+def _shown(text: str) -> str:
+    return one_line(text)[:_MOST_CHARACTERS]

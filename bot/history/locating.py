@@ -10,35 +10,51 @@ import typer
 
 from bot.builds.git import Git
 from bot.errors import InputError
-from bot.history.store import DEFAULT_BRANCH, Folder, on_branch
+from bot.history.store import Folder, only_writer
+from bot.history.telling import Tell
 from bot.report.page import one_line
 
 if TYPE_CHECKING:
     from bot.github.client import Client
 
 
+_DEFAULT_BRANCH = "perfbot-history"
+
+
 @contextlib.contextmanager
-def open_history(folder: Path | None, branch: str | None, *, create: bool = False) -> Iterator[Folder]:
+def open_history(folder: Path | None, branch: str | None, tell: Tell, *, to_write: bool = False) -> Iterator[Folder]:
     if folder and branch:
         raise InputError("name a history with --history or with --branch, not both")
-    if folder:
-        if create and not folder.is_file():
-            folder.mkdir(parents=True, exist_ok=True)
-        if not folder.is_dir():
-            raise InputError(f"the history {folder} is not a folder")
-        yield Folder(folder)
-        return
-    if not branch and "GITHUB_RUN_ID" not in os.environ:
+    if not folder and not branch and "GITHUB_RUN_ID" not in os.environ:
         raise InputError("name a history: a folder with --history, or a branch of origin with --branch")
     with contextlib.ExitStack() as stack:
+        if folder:
+            _check_folder(folder, may_be_new=to_write)
+            if to_write:
+                folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(only_writer(folder / ".lock", tell))
+            yield Folder(folder, tell)
+            return
+        # PyGithub is slow to import, and a folder has no use for it.
+        from bot.github.actions import context
+        from bot.github.running import git_credentials
+        from bot.history.branch import on_branch
+
+        git = Git.containing(Path.cwd())
+        if to_write:
+            stack.enter_context(only_writer(git.root / git.run("rev-parse", "--git-common-dir") / "perfbot.lock", tell))
         credentials: tuple[str, ...] = ()
         if _has_token():
-            from bot.github.actions import context
-            from bot.github.running import git_credentials
-
             server, token = context.setting("GITHUB_SERVER_URL"), context.setting("GITHUB_TOKEN")
             credentials = stack.enter_context(git_credentials(f"{server}/", token))
-        yield stack.enter_context(on_branch(Git.containing(Path.cwd()), branch or DEFAULT_BRANCH, credentials))
+        yield stack.enter_context(on_branch(git, branch or _DEFAULT_BRANCH, credentials, tell))
+
+
+def _check_folder(folder: Path, *, may_be_new: bool) -> None:
+    if not folder.is_dir() and (folder.exists() or not may_be_new):
+        raise InputError(f"the history {folder} is not a folder")
+    if folder.name == "runs" and any(folder.glob("*.json")):
+        raise InputError(f"{folder} is inside a history: name {folder.parent}")
 
 
 def github_if_any() -> "Client | None":

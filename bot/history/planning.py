@@ -1,17 +1,16 @@
 """What a night has to measure: a pure function of the history and the repository, so every shard gets the same."""
 
-import math
+from collections.abc import Callable
 from functools import cache, partial
 
 from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
+from bot.github.jobs import count_shards
 from bot.history import commits
 from bot.history.racer import Racer
 from bot.history.records import Commit, Drift, Kind, Symptom
 from bot.history.state import RowState, State
 from bot.plan import Record
-
-_MOST_SHARDS = 64
 
 
 class Task(Record):
@@ -49,8 +48,8 @@ def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = N
     git, commit = racer.git, commits.describe(racer.git, revision)
     exists = cache(git.commit)
     anchor = _anchor(git, anchor or racer.config.anchor, state) or commit.sha
-    shards = min(_MOST_SHARDS, math.ceil(len(racer.rows) / racer.config.rows_per_shard))
-    drift_of = partial(_drift, git, anchor)
+    shards = count_shards(len(racer.rows), racer.config.rows_per_shard)
+    follows_anchor = cache(partial(commits.is_ancestor, git, anchor))
     tasks = []
     for index, name in enumerate(racer.rows):
         row = state.rows.get(name)
@@ -58,7 +57,7 @@ def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = N
             continue
         if row and exists(row.base):
             base, reported = row.base, [] if row.point.settled else row.point.reported
-            drift = drift_of(row)
+            drift = _drift(anchor, row, follows_anchor)
         else:
             # A new row starts where it was first due: older steps, which may be accepted, are not held against it.
             tried = (run.commit.sha for run in state.failures if name in run.gaps and exists(run.commit.sha))
@@ -90,10 +89,10 @@ def _anchor(git: Git, chosen: str | None, state: State) -> str | None:
     return known and git.commit(known)
 
 
-def _drift(git: Git, anchor: str, row: RowState) -> Drift:
+def _drift(anchor: str, row: RowState, follows_anchor: Callable[[str], bool]) -> Drift:
     if row.drift and row.drift.anchor == anchor:
         return row.drift
     # The anchor has moved. Steps after the new one are still taken out.
-    if row.drift and row.drift.reference != row.drift.anchor and commits.is_ancestor(git, anchor, row.drift.reference):
+    if row.drift and row.drift.reference != row.drift.anchor and follows_anchor(row.drift.reference):
         return Drift(anchor=anchor, reference=row.drift.reference)
     return Drift(anchor=anchor, reference=anchor)

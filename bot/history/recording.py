@@ -1,15 +1,16 @@
 """From what a night's shards have measured to a stored run. This builds nothing, so it may hold a write token."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
 from bot.builds.git import Git
 from bot.history import commits
-from bot.history.planning import Night
-from bot.history.racer import Racer
+from bot.history.planning import Night, plan_night
+from bot.history.racer import RACE_ERRORS, Racer
 from bot.history.records import Results, Run
 from bot.history.state import State
 from bot.history.store import Folder
+from bot.processes.environment import scrub
 
 if TYPE_CHECKING:
     from bot.github.client import Client
@@ -41,6 +42,17 @@ def join(racer: Racer, night: Night, shards: Sequence[Results], errors: Sequence
         recovered=recovered,
         errors=list(dict.fromkeys([*errors, *(error for shard in shards for error in shard.errors)])) if due else [],
     )
+
+
+def join_shards(
+    racer_at: Callable[[str], Racer], git: Git, sha: str, state: State, shards: Sequence[Results], errors: Sequence[str]
+) -> Run:
+    """For a night that was planned elsewhere. One that can't be planned has failed too."""
+    try:
+        racer = racer_at(sha)
+        return join(racer, plan_night(racer, state, sha), shards, errors)
+    except RACE_ERRORS as error:
+        return Run(commit=commits.describe(git, sha), errors=[scrub(str(error))])
 
 
 def record(

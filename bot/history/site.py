@@ -9,13 +9,16 @@ from pathlib import Path
 import jinja2
 
 from bot.errors import InputError
+from bot.files import write_whole
 from bot.history import wording
 from bot.history.charts import overview, row_view
 from bot.history.records import Commit, Point, Run
 from bot.history.state import State
 from bot.history.store import Folder
 from bot.history.table import history_table, write_csv
+from bot.history.telling import counting
 from bot.judge.results import Verdict
+from bot.processes.janitor import scratch_directory
 from bot.report import figures
 from bot.report.comparison import comparison_page
 from bot.report.html import render_line
@@ -40,18 +43,40 @@ class _Listed:
 
 
 def write_site(history: Folder, out: Path) -> list[str]:
-    """Gives a line for each damaged file."""
+    """Gives a line for each damaged file. The pages that are there stay until all the new ones are written."""
     index = out / "index.html"
     if out.is_file() or (index.exists() and _SIGNATURE.encode() not in index.read_bytes()):
         raise InputError(f"{out} holds something other than a dashboard; name another folder, so that nothing is lost")
-    for folder in ("models", "runs", "assets"):
-        (out / folder).mkdir(parents=True, exist_ok=True)
+    with scratch_directory(out) as scratch:
+        for folder in ("models", "runs", "assets"):
+            (scratch.path / folder).mkdir()
+            (out / folder).mkdir(exist_ok=True)
+        damaged = _draw(history, scratch.path)
+        for page in [path for path in scratch.path.rglob("*") if path.is_file() and path != scratch.path / index.name]:
+            page.replace(out / page.relative_to(scratch.path))
+        write_whole(index, (scratch.path / index.name).read_bytes())  # last, so that its links work
+    return damaged
+
+
+def page_environment() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("templates", "dashboard"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+
+
+def _draw(history: Folder, out: Path) -> list[str]:
     for package, asset in _ASSETS:
         (out / "assets" / Path(asset).name).write_bytes(files(package).joinpath(asset).read_bytes())
     site = _Site(out)
     table = history_table(site.with_run_pages(history.runs(site.damaged.append)))
-    views = [row_view(str(name), lines) for name, lines in table.groupby("row", sort=False)]
-    for view in views:
+    views = []
+    for name, lines in counting(list(table.groupby("row", sort=False)), "rows drawn", history.tell):
+        views.append(view := row_view(str(name), lines))
         site.write("model.html", f"models/{view.name}.html", row=view, point=site.latest.get(view.name))
     current = site.last.suite_rows if site.last else []
     site.write(
@@ -76,14 +101,7 @@ class _Site:
         self.culprits: dict[tuple[str, str], list[Commit]] = {}  # by run and row
         self.repository_url: str | None = None
         self._out = out
-        self._environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("templates", "dashboard"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            auto_reload=False,
-        )
+        self._environment = page_environment()
         self._environment.filters["line"] = render_line
         self._environment.globals |= {
             "site": self,

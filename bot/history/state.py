@@ -60,7 +60,7 @@ class State:
         if run.points:
             self.anchor, self.head = run.anchor, run.commit.sha
         if not run.is_idle:
-            self.failures = [*self.failures, run] if run.failed else []
+            self.failures = [*self.failures, run.model_copy(update={"races": []})] if run.failed else []
         for point in run.points:
             self.rows[point.name] = RowState(run.commit.sha, point, point.drift)
         for blame in run.found:

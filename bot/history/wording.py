@@ -50,7 +50,7 @@ def origin_line(blame: Blame) -> list[Span]:
         return ["The commit is ", *_commit(blame.culprit), "."]
     if blame.candidates:
         suspects = listing(map(_commit, blame.candidates), 6)
-        return ["No single commit can be named, as only the last of these could be tested: ", *suspects, "."]
+        return ["No single commit can be named, as only the last of these gave a result: ", *suspects, "."]
     span: list[Span] = [Quoted(blame.good[:7]), " and ", Quoted(blame.bad[:7])]
     return ["No single commit causes it: it builds up between ", *span, "."]
 

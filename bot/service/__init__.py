@@ -2,5 +2,5 @@
 
 The server stores deliveries (`webhook`, `catching_up`), turns them into runs (`starting`), follows those (`watching`)
 and reports them (`finishing`). A run is made of parts. A worker measures one part at a time (`measuring`), in a
-process that has no secrets (`jail`, `inmate`). Bisects and nights (`searching`) hand each of their races to a worker.
+process that has no secrets (`jail`, `inmate`). Bisects (`searching`) and `nights` hand each of their `races` to one.
 """

@@ -3,11 +3,12 @@
 import time
 from datetime import UTC, datetime
 
+from bot.github.commands import find_commands
 from bot.github.events import Commented
 from bot.service.context import Context
 from bot.service.deliveries import Delivery, Event, Touched
-from bot.service.starting import accept, subject_of
-from bot.service.store import NIGHT
+from bot.service.starting import turn_for
+from bot.service.store import NIGHT, subject_of
 
 _OVERLAP_SECONDS = 600  # GitHub's clock is not ours, and its lists lag
 
@@ -22,9 +23,12 @@ def catch_up(context: Context, repository: str) -> None:
     for change, base_branch in github.changed_since(since):
         if store.last_subject(repository, change.pull) != subject_of(change.sha, base_branch):
             events.append(change)
-    for event in (*events, *github.merge_queue(), *github.commented_since(since)):
+    commands = [comment for comment in github.commented_since(since) if find_commands(comment.body)]
+    for event in (*events, *github.merge_queue(), *commands):
         if delivery := Delivery.of(repository, event, f"{type(event).__name__}-{now}"):
             if isinstance(event, Commented):
                 delivery = delivery.model_copy(update={"received": event.created.timestamp()})
-            accept(context, [delivery])  # one at a time, to keep their order
+            # Its first turn may have been spent on a refusal. Turns are added one at a time, to keep their order.
+            if not (run := store.run_for(delivery.key)) or run.state == "planning":
+                context.queues.add_once([turn_for(delivery, attempt=f"@{now}")])
     store.mark_caught_up(repository, now)

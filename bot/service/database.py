@@ -67,14 +67,15 @@ parts = sa.Table(
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        file = settings.data / "queue.sqlite"
+        file, url = settings.data / "queue.sqlite", settings.database_url
         try:
-            url = settings.database_url
             self.engine = _postgres(url) if url else _sqlite(file, "NORMAL")
             self._durable_engine = self.engine if url else _sqlite(file, "FULL")
             with self.engine.begin() as connection:
                 if url:  # machines may start at once
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(0x70657266)))
+                elif (damage := connection.scalar(sa.text("PRAGMA quick_check(1)"))) != "ok":
+                    raise ValueError(" ".join(damage.split()))
                 _versions.create(connection, checkfirst=True)
                 version = connection.scalar(sa.select(_versions.c.version))
                 if version and version > VERSION:
@@ -83,8 +84,9 @@ class Database:
                 if not version:
                     connection.execute(_versions.insert().values(version=VERSION))
         except (SQLAlchemyError, ValueError) as error:
-            where = "PERFBOT_DATABASE_URL" if settings.database_url else file
-            raise InputError(f"cannot open the database at {where}: {getattr(error, 'orig', error)}") from error
+            where = "PERFBOT_DATABASE_URL" if url else file
+            advice = "" if url or isinstance(error, OperationalError) else "; restore it, or remove it to start afresh"
+            raise InputError(f"cannot open the database at {where}: {getattr(error, 'orig', error)}{advice}") from error
 
     def run(self, statement: sa.Executable) -> Sequence[Any]:
         """Like DBOS, it waits for a database that is away. So each statement must be safe to repeat."""

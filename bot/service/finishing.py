@@ -11,7 +11,7 @@ from bot.history.commands import Bisection
 from bot.history.wording import bisect_page
 from bot.samples import Samples
 from bot.service.context import Context, part_prefix
-from bot.service.searching import LOST, finish_night
+from bot.service.nights import finish_night
 from bot.service.store import NIGHT, Part, StoredRun
 
 _log = logging.getLogger(__name__)
@@ -53,8 +53,8 @@ def _report(context: Context, stored: StoredRun, parts: list[Part]) -> str:
 def _outcome(context: Context, github: Client, stored: StoredRun, parts: list[Part]) -> Outcome:
     if stored.stopped:
         return cancellation(github, stored.job.ticket)
-    results = [context.store.result(part.id) for part in parts if part.done and not part.error]
-    errors = [part.error or LOST for part in parts if not part.done or part.error]
+    results = [context.store.result(part.id) for part in parts if not part.failure]
+    errors = [part.failure for part in parts if part.failure]
     if not results:
         return outcomes.failure(errors[0])
     if stored.job.bisect:

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-import jinja2
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -12,18 +11,17 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from bot.history.site import page_environment
 from bot.service.context import Context
-from bot.service.watching import standings
+from bot.service.watching import places
 
 _SHOWN_RUNS = 50
 
 
 def pages_app(context: Context, *, is_local: bool) -> Starlette:
     settings, store = context.settings, context.store
-    (sites := settings.data / "sites").mkdir(exist_ok=True)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("templates", "dashboard"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
+    (sites := settings.sites).mkdir(exist_ok=True)
+    environment = page_environment()
     environment.filters["moment"] = lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
 
     def queue(_: Request) -> Response:
@@ -31,7 +29,7 @@ def pages_app(context: Context, *, is_local: bool) -> Starlette:
             server_url=settings.server_url,
             dashboards=[name for name in settings.repositories if (sites / name / "index.html").exists()],
             machines=context.living_machines(),
-            standings=standings(context),
+            places=places(context),
             ended=[(run, store.parts_of(run.id)) for run in store.last_reported(_SHOWN_RUNS)],
         )
         return HTMLResponse(page)

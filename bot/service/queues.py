@@ -154,9 +154,7 @@ class Queues:
 def _is_news(record: logging.LogRecord) -> bool:
     """DBOS logs each cancellation as an error."""
     error = record.exc_info[1] if record.exc_info else None
-    return not isinstance(error, dbos_error.DBOSAwaitedWorkflowCancelledError) and "no longer owned" not in str(
-        record.msg
-    )
+    return not (isinstance(error, dbos_error.DBOSAwaitedWorkflowCancelledError) or "no longer owned" in str(record.msg))
 
 
 def _register(work: Work, handler: Callable[..., None]) -> None:

@@ -6,7 +6,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from ipaddress import ip_address
 
@@ -14,9 +14,10 @@ import uvicorn
 from starlette.applications import Starlette
 
 from bot.github.retries import GitHubError, outlasting_outages
-from bot.service import finishing, searching, starting
+from bot.service import finishing, nights, searching, starting
 from bot.service.catching_up import catch_up
 from bot.service.context import Context
+from bot.service.deliveries import Delivery
 from bot.service.pages import pages_app
 from bot.service.queues import Work
 from bot.service.repeating import repeat
@@ -35,7 +36,7 @@ def serve(
     """Returns once everything runs, in threads."""
     own: dict[Work, Callable[..., None]] = {
         "start": starting.start,
-        "start-night": searching.start_night,
+        "start-night": nights.start_night,
         "search": searching.search,
         "show": finishing.show,
         "finish": finishing.finish,
@@ -51,17 +52,20 @@ def serve(
     def is_healthy() -> bool:
         return time.monotonic() < last_round + _STALLED_SECONDS
 
+    def save(deliveries: Sequence[Delivery]) -> None:
+        context.queues.add_once([starting.turn_for(delivery) for delivery in deliveries])
+
     for repository in context.settings.repositories:
         context.store.marks(repository)  # it is served from now on, even if GitHub is down
         repeat(partial(_catch_up, context, repository), _CATCH_UP_SECONDS)
-        if not (context.settings.data / "sites" / repository).exists():  # as after a restore
-            searching.draw_dashboard(context, repository)
+        if not (context.settings.sites / repository / "index.html").exists():  # as after a restore
+            threading.Thread(target=nights.draw_dashboard, args=(context, repository), daemon=True).start()
     repeat(make_round, _ROUND_SECONDS)
     repeat(watcher.forget_old_runs, 3600)
     # A delivery gives up the interpreter at each call to the database, and must not wait long to have it back.
     sys.setswitchinterval(0.0005)
     gc.freeze()
-    _answer(webhook_app(context.settings, partial(starting.accept, context), is_healthy), webhooks, "Webhooks")
+    _answer(webhook_app(context.settings, save, is_healthy), webhooks, "Webhooks")
     _answer(pages_app(context, is_local=ip_address(pages.getsockname()[0]).is_loopback), pages, "Pages")
 
 

@@ -43,6 +43,11 @@ class Part:
     is_suite_error: bool
     size: int  # of its result, which until it is done holds the rows that are settled
 
+    @property
+    def failure(self) -> str:
+        """Of a part that has left the queue."""
+        return self.error if self.done else "its work was lost, as machines kept stopping while they did it"
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -56,10 +61,13 @@ class Store:
         self._database, self._run = database, database.run
 
     def begin_run(self, key: str, repository: str, pull: int, received: float) -> StoredRun:
-        started = max([int(received), *(run.started for run in self.runs_of(repository, pull))])
-        values = {"repository": repository, "pull": pull, "received": received, "started": started}
-        self._database.add(runs, "key", key=key, state="planning", **values)
+        [(latest,)] = self._run(sa.select(sa.func.max(runs.c.started)).where(_of(repository, pull)))
+        values = {"repository": repository, "pull": pull, "received": received}
+        self._database.add(runs, "key", key=key, state="planning", started=max(int(received), latest or 0), **values)
         return self._runs(runs.c.key == key)[0]
+
+    def run_for(self, key: str) -> StoredRun | None:
+        return next(iter(self._runs(runs.c.key == key)), None)
 
     def update_run(self, run: int, **values: object) -> None:
         self._run(runs.update().where(runs.c.id == run).values(**values))
@@ -67,12 +75,17 @@ class Store:
     def run(self, run: int) -> StoredRun:
         return self._runs(runs.c.id == run)[0]
 
-    def runs_of(self, repository: str, pull: int) -> list[StoredRun]:
-        return self._runs(runs.c.repository == repository, runs.c.pull == pull)
+    def active_runs_of(self, repository: str, pull: int) -> list[StoredRun]:
+        return self._runs(_of(repository, pull), runs.c.state == "active")
 
     def last_subject(self, repository: str, pull: int) -> str | None:
-        started = (run for run in self.runs_of(repository, pull)[::-1] if run.state != "planning")
-        return next((run.subject for run in started if run.subject is not None), None)
+        started = _of(repository, pull), runs.c.state != "planning", runs.c.subject.is_not(None)
+        query = sa.select(runs.c.subject).where(*started).order_by(runs.c.id.desc()).limit(1)
+        return next((row.subject for row in self._run(query)), None)
+
+    def had_seen(self, repository: str, pull: int, sha: str, moment: float) -> bool:
+        seen = _of(repository, pull), runs.c.subject.startswith(sha), runs.c.received <= moment
+        return bool(self._run(sa.select(runs.c.id).where(*seen).limit(1)))
 
     def active_runs(self) -> list[StoredRun]:
         return self._runs(runs.c.state == "active")
@@ -145,3 +158,11 @@ class Store:
     def _parts(self, condition: sa.ColumnElement[bool]) -> list[Part]:
         query = sa.select(*(parts.c[field.name] for field in fields(Part))).where(condition).order_by(parts.c.id)
         return [Part(*row) for row in self._run(query)]
+
+
+def subject_of(sha: str, base_branch: str) -> str:
+    return f"{sha} {base_branch}"
+
+
+def _of(repository: str, pull: int) -> sa.ColumnElement[bool]:
+    return (runs.c.repository == repository) & (runs.c.pull == pull)

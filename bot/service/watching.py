@@ -18,7 +18,9 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Standing:
+class Place:
+    """Where an active run is in the queue."""
+
     run: StoredRun
     work: list[OpenWork]
     measuring: list[Part]
@@ -29,7 +31,7 @@ class Standing:
         return "Measuring" if self.measuring else f"Queued: number {self.position}" if self.position else "Judging"
 
 
-def standings(context: Context) -> list[Standing]:
+def places(context: Context) -> list[Place]:
     """Those that are being measured, and then the others in their order."""
     runs = context.store.active_runs()  # first: a run is active only once its parts are in the queue
     work: dict[int, list[OpenWork]] = {}
@@ -43,8 +45,8 @@ def standings(context: Context) -> list[Standing]:
         parts = (
             [part for part in context.store.parts_of(run.id) if part.id in begun[run.id]] if begun.get(run.id) else []
         )
-        found.append(Standing(run, work.get(run.id, []), parts, positions.get(run.id)))
-    return sorted(found, key=lambda standing: standing.position or 0)
+        found.append(Place(run, work.get(run.id, []), parts, positions.get(run.id)))
+    return sorted(found, key=lambda place: place.position or 0)
 
 
 class Watcher:
@@ -55,17 +57,17 @@ class Watcher:
 
     def make_round(self) -> None:
         self._recover()
-        current = standings(self._context)
-        for standing in current:
-            run = standing.run
-            if run.stopped and standing.work:
-                self._queues.cancel([each.id for each in standing.work])
-            elif not standing.work:
+        current = places(self._context)
+        for place in current:
+            run = place.run
+            if run.stopped and place.work:
+                self._queues.cancel([each.id for each in place.work])
+            elif not place.work:
                 self._queues.add_unless_open(
                     Turn("finish", run.repository, run.pull, f"finish-{run.id}", [str(run.id)])
                 )
             elif run.pull != NIGHT and not run.job.ticket.aside:
-                self._show(standing)
+                self._show(place)
         self._shown = {each.run.id: self._shown[each.run.id] for each in current if each.run.id in self._shown}
         self._start_nights()
 
@@ -80,18 +82,18 @@ class Watcher:
             _log.warning("No word from %s: its work goes back in the queue", ", ".join(sorted(dead)))
             self._queues.recover(dead)
 
-    def _show(self, standing: Standing) -> None:
-        run, has_begun = standing.run, bool(standing.measuring)
-        lines = (render_line([Quoted(part.progress or "Waiting for the machine")]) for part in standing.measuring)
+    def _show(self, place: Place) -> None:
+        run, has_begun = place.run, bool(place.measuring)
+        lines = (render_line([Quoted(part.progress or "Waiting for the machine")]) for part in place.measuring)
         summary = "\n".join(f"- {line}" for line in lines) or "Waiting for a machine."
         when, had_begun, text = self._shown.get(run.id, (0.0, None, ""))
-        if text != standing.title + summary and (has_begun != had_begun or time.time() > when + _SHOW_SECONDS):
+        if text != place.title + summary and (has_begun != had_begun or time.time() > when + _SHOW_SECONDS):
             stage = "begun" if has_begun else "waiting"
-            arguments = str(run.id), stage, standing.title, summary
+            arguments = str(run.id), stage, place.title, summary
             if self._queues.add_unless_open(
                 Turn("show", run.repository, run.pull, f"show-{run.id}-{stage}", arguments)
             ):
-                self._shown[run.id] = time.time(), has_begun, standing.title + summary
+                self._shown[run.id] = time.time(), has_begun, place.title + summary
 
     def _start_nights(self) -> None:
         """The last one that was due, so that a night is made up for if the server was down."""

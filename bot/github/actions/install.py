@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
-from importlib.metadata import distribution
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import jinja2
 
 from bot.builds.git import Git
+from bot.builds.revisions import default_branch
 from bot.config import CONFIG_PATH
 from bot.errors import InputError
+from bot.files import write_whole
+from bot.origin import own_source
 
 WORKFLOWS = ("perfbot.yml", "perfbot-report.yml", "perfbot-command.yml", "perfbot-cache.yml", "perfbot-nightly.yml")
 _WRITTEN_BY = "# Written by `perfbot init`"
@@ -24,8 +25,9 @@ def install(directory: Path, source: str | None, *, backend: str, build: str) ->
     git = Git.containing(directory)
     # perfbot's own repository runs the bot of each pull request's base.
     is_perfbot = not source and (git.root / "templates/github/perfbot.yml.j2").is_file()
-    pin = None if is_perfbot else _pin(source or _own_source())
-    files = {Path(".github/workflows", name): render(name, pin, _default_branch(git)) for name in WORKFLOWS}
+    pin = None if is_perfbot else _pin(source or own_source())
+    branch = default_branch(git) or git.run("branch", "--show-current") or "main"
+    files = {Path(".github/workflows", name): render(name, pin, branch) for name in WORKFLOWS}
     for path in files:
         if (git.root / path).exists() and _WRITTEN_BY.encode() not in (git.root / path).read_bytes():
             raise InputError(f"{path} was not written by `perfbot init`; rename it, so that nothing is lost")
@@ -35,8 +37,9 @@ def install(directory: Path, source: str | None, *, backend: str, build: str) ->
         files = {CONFIG_PATH: render(CONFIG_PATH.name, pin, "", backend=backend, build=build)} | files
     for path, text in files.items():
         (git.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (git.root / path).write_text(text, encoding="utf-8")
+        write_whole(git.root / path, text.encode())
         yield f"wrote {path}"
+    yield f"The workflows take {branch} for the default branch"
     if pin:
         yield f"The workflows install {pin}"
     if pin and pin.startswith("git+file:"):
@@ -59,26 +62,11 @@ def render(name: str, pin: str | None, branch: str, **strings: str) -> str:
     return environment.get_template(f"{name}.j2").render(quoted, pin=pin, default_branch=branch, written_by=_WRITTEN_BY)
 
 
-def _pin(source: str) -> str:
+def _pin(source: str | None) -> str:
     """By URL and commit, as the bare name may belong to anyone on a package index."""
+    if not source:
+        raise InputError(f"perfbot was not built from a git clone, so the workflows have no source; {_NAME_A_SOURCE}")
     source = re.sub(r"^[\w.-]+@([\w.-]+):(?!//)", r"https://\1/", source.strip())  # runners have no SSH key
     if not (match := _SOURCE.fullmatch(re.sub(r"(?<=://)[^/]*@", "", source).replace("ssh://", "https://", 1))):
         raise InputError(f"the source must be a git URL and a commit: {_NAME_A_SOURCE}")
     return f"git+{match[1]}@{match[2]}"
-
-
-def _own_source() -> str:
-    origin = json.loads(distribution("perfbot").read_text("direct_url.json") or "{}")
-    if "vcs_info" in origin:
-        return f"{origin['url']}@{origin['vcs_info']['commit_id']}"
-    clone = Git(Path(unquote(urlsplit(origin.get("url", "")).path)))
-    if "dir_info" not in origin or not (clone.root / ".git").exists():
-        raise InputError(f"perfbot was not installed from git, so the workflows have no source; {_NAME_A_SOURCE}")
-    url = clone.ask("remote", "get-url", "origin") or str(clone.root)
-    return f"{url if ':' in url else (clone.root / url).resolve().as_uri()}@{clone.commit('HEAD')}"
-
-
-def _default_branch(git: Git) -> str:
-    remote = git.ask("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
-    usual = next((name for name in ("main", "master") if git.commit(f"refs/heads/{name}")), None)
-    return remote.removeprefix("origin/") if remote else usual or git.run("branch", "--show-current") or "main"

@@ -8,23 +8,22 @@ from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
 from bot.errors import InputError
 from bot.github.actions import context
-from bot.history import commits, wording
+from bot.history import wording
 from bot.history.locating import open_history, warn
 from bot.history.night import measure_night
 from bot.history.planning import Night, plan_night
-from bot.history.racer import RACE_ERRORS, Racer
-from bot.history.recording import join, record
+from bot.history.racer import Racer
+from bot.history.recording import join_shards, record
 from bot.history.records import Results, Run
 from bot.history.state import State
 from bot.history.store import read_file
-from bot.processes.environment import scrub
 from bot.report.comparison import comparison_page
 from bot.request import Progress, Request
 
 
 def plan(out: Path, progress: Progress) -> None:
     racer = _racer(progress)
-    with open_history(None, None) as history:
+    with open_history(None, None, progress.step) as history:
         night = plan_night(racer, State.after(history.runs(warn)), "HEAD")
     out.write_text(night.model_dump_json(), encoding="utf-8")
     context.set_outputs(
@@ -49,13 +48,9 @@ def store(results: Path, progress: Progress) -> Run:
             shards.append(read_file(path, Results))
         except InputError as error:
             errors.append(str(error))
-    with open_history(None, None) as history:
+    with open_history(None, None, progress.step) as history:
         state = State.after(history.runs(warn))
-        try:
-            racer = _racer(progress)
-            run = join(racer, plan_night(racer, state, "HEAD"), shards, errors)
-        except RACE_ERRORS as error:  # a night that can't be planned has failed too
-            run = Run(commit=commits.describe(git, "HEAD"), errors=[scrub(str(error))])
+        run = join_shards(lambda _: _racer(progress), git, "HEAD", state, shards, errors)
         record(run, state, history, git, context.connect())
     context.summarise(wording.night_page(run, state))
     return run

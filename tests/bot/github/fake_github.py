@@ -103,13 +103,14 @@ class FakeGitHub:
 
     def pull_json(self, pull):
         repository = {"id": FORK_ID if pull.fork else REPOSITORY_ID}
+        head = {"sha": pull.sha, "ref": pull.branch, "label": f"{'fork' if pull.fork else 'acme'}:{pull.branch}"}
         return {
             "url": f"{self.api}/pulls/{pull.number}",
             "number": pull.number,
             "state": pull.state,
             "draft": pull.draft,
             "user": {"login": pull.author},
-            "head": {"sha": pull.sha, "ref": pull.branch, "repo": None if pull.fork == "deleted" else repository},
+            "head": head | {"repo": None if pull.fork == "deleted" else repository},
             "base": {"sha": pull.first_base_sha, "ref": pull.base, "repo": {"id": REPOSITORY_ID}},
         }
 
@@ -165,8 +166,16 @@ class FakeGitHub:
 
     @route("GET", r"commits/([0-9a-f]{40})/pulls", "pull-requests: read")
     def list_pulls_of_commit(self, sha, **_):
-        pull = self.pulls.get(self.merged.get(sha))
-        return [self.pull_json(pull) | {"merged_at": self.now()}] if pull else []
+        if pull := self.pulls.get(self.merged.get(sha)):
+            return [self.pull_json(pull) | {"merged_at": self.now()}]
+        pulls = (pull for pull in self.pulls.values() if pull.sha == sha and not pull.fork)
+        return [self.pull_json(pull) | {"merged_at": None} for pull in pulls]
+
+    @route("GET", r"pulls", "pull-requests: read")
+    def list_pulls(self, query, **_):
+        pulls = (self.pull_json(pull) for pull in reversed(self.pulls.values()) if pull.state == "open")
+        chosen = (pull for pull in pulls if query.get("head") in (None, pull["head"]["label"]))
+        return [pull | {"updated_at": self.now()} for pull in chosen]
 
     @route("GET", r"issues", "issues: read")
     def list_issues(self, query, **_):
@@ -214,7 +223,7 @@ class FakeGitHub:
 
     @route("GET", r"issues/(\d+)/comments", "pull-requests: read")
     def list_comments(self, number, **_):
-        return [self.comment_json(comment) for comment in self.comments.values() if comment.pull == int(number)]
+        return [comment for comment in self.comments.values() if comment.pull == int(number)]
 
     @route("POST", r"issues/(\d+)/comments", "pull-requests: write")
     def create_comment(self, number, body, **_):

@@ -36,6 +36,7 @@ class Machine:
     caches: dict = field(default_factory=dict)
     installs: dict = field(default_factory=dict)
     before_step: object = None  # a test's hook: it gets the runner and the step, and can return False to fail the step
+    made_up: object = None  # another: it gets a job and a shard, and gives the samples
 
 
 class Runner:
@@ -134,6 +135,9 @@ class Runner:
     def _measure_once(self, script, environment):
         job = json.loads(environment["PERFBOT_JOB"]) | {"ticket": None, "runner": None}
         key, out = (json.dumps(job), environment["SHARD"]), self.temp / "samples"
+        if self.machine.made_up:
+            samples = self.machine.made_up(job, int(environment["SHARD"]))
+            self.machine.measurements[key] = True, {"samples.json": samples.model_dump_json().encode()}
         if key not in self.machine.measurements:
             succeeded = self._bash(script, environment | {"XDG_CACHE_HOME": self.machine.environment["XDG_CACHE_HOME"]})
             self.machine.measurements[key] = succeeded, {path.name: path.read_bytes() for path in out.iterdir()}

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from tests.bot.github.fake_github import NAME, REPOSITORY_ID, Refusal
+from tests.bot.github.fake_github import NAME, REPOSITORY_ID, Comment, Refusal
 
 CLIENT_TIMEOUT = 1
 impatient = mock.patch("bot.github.client.TIMEOUT", CLIENT_TIMEOUT)  # for tests that inject time-outs
@@ -123,6 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
         following = f"{self.server.github.url}{_PREFIXES[1]}{path}?{urlencode({'per_page': size, 'page': page + 1})}"
         headers = {"Link": f'<{following}>; rel="next"'} if page * size < len(items) else {}
         shown = items[(page - 1) * size : page * size]
+        shown = [self.server.github.comment_json(each) if isinstance(each, Comment) else each for each in shown]
         return 200, headers, {"total_count": len(items), key: shown} if key else shown
 
     def serve_git(self):
@@ -151,6 +152,8 @@ class _Handler(BaseHTTPRequestHandler):
 def _fault_answer(fault):
     if fault in ("403", "429"):
         return int(fault), {"Retry-After": 0}, {"message": "You have exceeded a secondary rate limit."}
+    if fault == "suspended":
+        return 403, {}, {"message": "This installation has been suspended"}
     if fault == "hourly":
         limit = {"X-RateLimit-Limit": 1000, "X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time())}
         return 403, limit, {"message": "API rate limit exceeded for installation."}

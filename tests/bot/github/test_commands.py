@@ -64,6 +64,7 @@ def test_help_and_mistakes_get_replies_with_the_valid_values(project):
         "help": "/benchmark accept REASON",
         "bisect toy": "bisect needs `perfbot serve`",
         "tyo": "did you mean 'toy'? (valid: toy)",
+        "cancle": "did you mean /benchmark cancel?",
         "suite=quik": "did you mean 'quick'? (valid: suite.toml, ",
         "suite=../../etc/suite.toml": "is neither bundled nor a file",
         "base=nowhere": "a branch such as main",

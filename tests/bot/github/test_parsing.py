@@ -37,6 +37,14 @@ def command(body):
             '/benchmark HEAD.disable=[a, b] base.target=avx2 head.note="x y"',
             Benchmark(base_options={"target": "avx2"}, head_options={"disable": ["a", "b"], "note": "x y"}),
         ),
+        ("/benchmark: \u2014help", Help()),
+        ("/benchmark Cancel!", Stop()),
+        ("/benchmark\u200b gpt\u20132\u200e, 'bert'", Benchmark(("gpt-2", "bert"))),
+        (
+            "/benchmark head.note=\u201cx = 1, y\u201d base.target=\u2018avx2\u2019 head.tiles=[[1,2], [3,4]]",
+            Benchmark(base_options={"target": "avx2"}, head_options={"note": "x = 1, y", "tiles": [[1, 2], [3, 4]]}),
+        ),
+        ("/benchmark head.disable=['a', 'b']", Benchmark(head_options={"disable": ["a", "b"]})),
     ],
 )
 def test_commands(body, expected):
@@ -74,6 +82,12 @@ def test_what_is_no_command(body):
         ("suite=", "exactly one value"),
         ("suite=a suite=b", "exactly one value"),
         ("target=avx2", "valid: suite, base, resolution, head, base.OPTION, head.OPTION"),
+        ("haed.target=avx2", "did you mean 'head.target'"),
+        ("head.target=a head.target=b", "exactly one value"),
+        ("--suite quick", "as in: resnet50 suite=quick"),
+        ("head.disable=[a,b", "a ] is missing"),
+        ('head.note="a b', "nothing to match"),
+        ("head.a=" + "[" * 400 + "]" * 400, "at most 8 deep"),
         ("head.threads=2", "set by each row"),
         ("a\n/benchmark b", "only one command"),
         ("x" * 1001, "at most 1000"),

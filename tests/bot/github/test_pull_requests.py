@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 
 import onnx
 import pytest
@@ -325,3 +326,20 @@ def test_the_status_is_set_even_if_the_comment_is_refused(project):
 
     assert project.states(pull.sha) == ["pending", "success"]
     assert "issue is locked" in list(project.github.runs.values())[-1].log
+
+
+@pytest.mark.parametrize(("fork", "order"), [(False, 1), (True, -1)])
+def test_pull_requests_with_one_head_pass_only_if_both_do(project, fork, order):
+    project.push_to("lenient", fail_on=[])
+    strict = project.open(slowed(4), fork=fork)
+    runs = [project.run.advance()]
+    lenient = project.github.pulls[2] = replace(strict, number=2, base="lenient")
+    runs.append(project.change(lenient, "opened").advance())
+    project.actions.finish("workflow_run")
+    for run in runs[::order]:
+        run.finish()
+        project.actions.finish("workflow_run")
+    assert project.state(strict.sha) == "failure"
+
+    project.ask(strict, "/benchmark accept it is worth it")
+    assert project.state(strict.sha) == "success"

@@ -39,7 +39,7 @@ def test_it_tells_a_slowdown_from_an_accuracy_break_and_skips_what_does_not_buil
     result = world.bisect()
 
     assert named(result) == [(slower, ["slower:b", "slower:a"]), (wrong, ["broken:a"])]
-    assert set(unbuildable) <= {race.head for race in world.races}
+    assert set(unbuildable) & {race.head for race in world.races}
     assert (result.commit, world.bisect("accuracy").commit) == (slower, wrong)
 
 
@@ -51,7 +51,18 @@ def test_a_culprit_behind_an_unbuildable_commit_is_not_guessed(world):
     result = world.bisect()
 
     assert (result.commit, [each.sha for each in result.changes[0].candidates]) == (None, suspects)
-    assert "only the last of these could be tested" in page(result)
+    assert "only the last of these gave a result" in page(result)
+
+
+@pytest.mark.parametrize(("place", "most_races"), [(5, 15), (60, 40), (115, 15)])
+def test_a_long_stretch_that_does_not_build_is_not_built_commit_by_commit(world, place, most_races):
+    line = [world.commit(a=1.1 if index == place else 1, builds=not 10 <= index < 110) for index in range(120)]
+
+    [blame] = world.bisect().changes
+
+    suspects = [each.sha for each in blame.candidates or [blame.culprit]]
+    assert suspects == (line[10:111] if place == 60 else [line[place]])
+    assert len(world.races) <= most_races
 
 
 def test_a_slope_has_no_single_commit(world):

@@ -1,5 +1,7 @@
 import io
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -9,10 +11,12 @@ import pytest
 from bot.builds.git import Git
 from bot.errors import InputError
 from bot.history import commits
+from bot.history.branch import on_branch
+from bot.history.locating import open_history
 from bot.history.records import Run
 from bot.history.site import write_site
 from bot.history.state import State
-from bot.history.store import Folder, on_branch
+from bot.history.store import Folder
 from bot.history.table import history_table, write_csv
 
 
@@ -37,6 +41,51 @@ def test_a_damaged_file_is_named_and_hides_nothing_else(world):
         f"{cut.name} is damaged",
         f"{later.name} is from a later release of perfbot",
     ]
+
+
+def test_a_history_of_which_nothing_can_be_read_is_not_started_afresh(world):
+    (world.history.path / f"runs/{world.night().id}.json").write_bytes(b"\xff")
+
+    with pytest.raises(InputError, match=r"no run of the history can be read.* not UTF-8"):
+        State.after(world.history.runs(print))
+
+
+def test_a_copy_of_a_file_is_not_another_run(world):
+    path = world.history.path / f"runs/{world.night().id}.json"
+    shutil.copy(path, path.with_stem(f"{path.stem} (copy)"))
+    path.with_name(f"._{path.name}").write_bytes(b"\0")  # as macOS leaves them
+
+    assert len(list(world.history.runs(pytest.fail))) == 1
+
+
+def test_of_two_nights_at_once_the_second_waits_and_has_nothing_to_do(world):
+    world.night()
+    world.commit(a=1.1)
+    is_waiting = threading.Event()
+
+    def night():
+        with open_history(world.history.path, None, lambda _: is_waiting.set(), to_write=True):
+            return world.night()
+
+    with ThreadPoolExecutor(1) as pool, open_history(world.history.path, None, print, to_write=True):
+        second = pool.submit(night)
+        assert is_waiting.wait(60) and world.night().verdict == "regression"
+    assert second.result().is_idle
+
+
+def test_a_dashboard_that_breaks_off_leaves_the_last_one(world, tmp_path):
+    def pages():
+        return {path: path.read_bytes() for path in (tmp_path / "site").rglob("*") if path.is_file()}
+
+    world.night()
+    write_site(world.history, tmp_path / "site")
+    before = pages()
+    world.commit()
+    world.night()
+
+    with mock.patch("bot.history.site.write_csv", side_effect=OSError), pytest.raises(OSError):
+        write_site(world.history, tmp_path / "site")
+    assert pages() == before
 
 
 def test_a_run_stored_by_the_first_release_still_opens(tmp_path):

@@ -65,11 +65,6 @@ class FakeApp(FakeGitHub):
         self.check_writes.append(dict(check))
         return check
 
-    @route("GET", r"pulls", "pull-requests: read")
-    def list_pulls(self, **_):
-        pulls = (pull for pull in reversed(self.pulls.values()) if pull.state == "open")
-        return [self.pull_json(pull) | {"updated_at": self.now()} for pull in pulls]
-
     @route("GET", r"issues/comments", "pull-requests: read")
     def list_all_comments(self, query, **_):
         return [self.comment_json(each) for each in self.comments.values() if each.updated >= query.get("since", "")]

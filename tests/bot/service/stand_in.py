@@ -42,7 +42,7 @@ if __name__ == "__main__":
         mock.patch("bot.github.planning.MERGE_POLL_SECONDS", 0),
         mock.patch("bot.github.retries.FIRST_PAUSE", 0.001),
         mock.patch("bot.service.server._ROUND_SECONDS", 0.1),
-        mock.patch("bot.service.searching._POLL_SECONDS", 0.05),
+        mock.patch("bot.service.races._POLL_SECONDS", 0.05),
         mock.patch("bot.service.measuring._ASK_SECONDS", 0.1),
         mock.patch.dict("bot.service.queues._POLL_SECONDS", turns=0.05, searches=0.05, measuring=0.05),
     ):

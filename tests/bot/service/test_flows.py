@@ -14,6 +14,7 @@ from tests.bot.service.harness import signed, toy_installation, wait_for
 from tests.conftest import PROJECT, Repository
 
 HOLD = {"hold": ""}
+QUEUE = "refs/heads/gh-readonly-queue"
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +104,14 @@ def test_a_strangers_fork_waits_for_a_maintainer_who_has_seen_its_head(app):
     assert app.ended(pull.sha)["conclusion"] == "success"
 
 
+def test_an_entry_of_the_merge_queue_can_be_run_again(app):
+    app.enqueue(app.open({"queued.txt": ""}, draft=True))
+    ref, entry = app.github.git("for-each-ref", "--format=%(refname) %(objectname)", QUEUE).split()
+    app.press_rerun(app.ended(entry))
+    assert app.ended(entry, 2)["conclusion"] == "success"
+    app.github.git("update-ref", "-d", ref)
+
+
 def test_deliveries_are_stored_once_and_bad_ones_are_refused(app):
     pull = app.open({"flood.txt": ""})
     _, distinct = scenarios.flood(app, pull, 10)
@@ -140,6 +149,12 @@ def test_a_base_from_elsewhere_stays_out_of_the_shared_cache(app):
 
 
 def test_after_a_kill_and_an_outage_it_catches_up_and_makes_up_for_the_night(app):
+    refused = app.open({"refused.txt": ""}, draft=True)
+    app.server.choose_fault = lambda *_: "suspended"
+    app.say(refused, "/benchmark help")
+    app.enqueue(refused)
+    app.settle()
+    app.server.choose_fault = lambda *_: None
     [server], held = app.processes, app.open({"held.txt": ""} | HOLD)
     wait_for(lambda: _title(app, held) == "Measuring")
     server.kill()
@@ -148,7 +163,7 @@ def test_after_a_kill_and_an_outage_it_catches_up_and_makes_up_for_the_night(app
         app.push(held, {"hold": None})
         missed = app.open({"missed.txt": ""})
         app.enqueue(missed)
-        entry = app.github.git("for-each-ref", "--format=%(objectname)", "refs/heads/gh-readonly-queue")
+        entries = app.github.git("for-each-ref", "--format=%(objectname)", QUEUE).split()
         app.say(missed, "/benchmark help")
         app.github.add_comment(missed.number, "maintainer", "/benchmark").updated = "2099-01-01T00:00:00Z"  # edited
     app.query("update perfbot_repositories set listed = listed - 86400")
@@ -157,12 +172,13 @@ def test_after_a_kill_and_an_outage_it_catches_up_and_makes_up_for_the_night(app
         server.start().ready()
         time.sleep(1)  # far longer than the stand-in's usual eight attempts
 
-    assert [app.ended(sha)["conclusion"] for sha in (old, held.sha, missed.sha, entry)] == [
+    assert [app.ended(sha)["conclusion"] for sha in (old, held.sha, missed.sha, *entries)] == [
         "cancelled",
-        *["success"] * 3,
+        *["success"] * 4,
     ]
     wait_for(lambda: "dashboards/acme/compiler/" in app.page().text)
     app.settle()
     assert "toy" in app.page("dashboards/acme/compiler/").text
     assert len(list(server.data.glob("history/acme/compiler/runs/*.json"))) == 1
+    assert len(app.comments(refused, "reply-")) == 1
     assert len(app.comments(missed, "reply-")) == len(app.checks(missed.sha)) == 1

@@ -22,7 +22,8 @@ from bot.service.deliveries import Delivery, Rerun, RerunAll, Touched
 from bot.service.jail import Jail
 from bot.service.measuring import Measurer
 from bot.service.network import closed_networks
-from bot.service.searching import search, start_night
+from bot.service.nights import start_night
+from bot.service.searching import search
 from bot.service.settings import read_settings
 from bot.service.store import NIGHT, Machine, Store
 from bot.service.tasks import Task
@@ -55,12 +56,25 @@ def read(monkeypatch, tmp_path):
         ("CACHE_GB", "nan"),
         ("SANDBOX_ENV", "PERFBOT_WEBHOOK_SECRET"),
         ("SANDBOX_PATHS", "relative"),
+        ("TRUSTED", "ada # no longer bob"),
+        ("APP_ID", "123 # ours"),
     ],
 )
 def test_a_bad_setting_is_named(read, name, value):
     with pytest.raises(InputError, match=f"^PERFBOT_{name}") as raised:
         read(**{name: value})
     assert "password@" not in str(raised.value)
+
+
+def test_a_misspelt_setting_names_the_right_one(read):
+    assert read(PORT="tcp://127.0.0.1:80", SERVICE_HOST="127.0.0.1")
+    with pytest.raises(InputError, match="did you mean PERFBOT_REPOSITORIES"):
+        read(REPOSITORIES="", REPOSITORY="a/b")
+
+
+def test_a_path_may_hold_spaces(read, tmp_path):
+    (folder := tmp_path / "my models").mkdir()
+    assert read(SANDBOX_PATHS=f"{folder}, {tmp_path}").sandbox_paths == [folder, tmp_path]
 
 
 def test_a_list_may_be_typed_loosely(read):
@@ -140,13 +154,23 @@ def test_old_runs_and_results_are_forgotten_but_never_an_active_one(read):
         store.update_part(key, "here", result="12345")
         store.update_part(key, "given up for dead", result="")
     store.forget(before=5, most_bytes=7)
-    assert [run.key for run in store.runs_of("a/b", 1)] == ["a", "e", "c", "d"]
+    assert [key for key in "abcde" if store.run_for(key)] == ["a", "c", "d", "e"]
     assert [key for key in "abcde" if store.result(key)] == ["a", "d"]
 
 
 def test_a_database_from_a_later_release_is_left_alone(read):
     Database(read()).run(sa.text("update perfbot_version set version = 2"))
     with pytest.raises(InputError, match="later release"):
+        Database(read())
+
+
+@pytest.mark.parametrize("offset", [0, 3 * 4096])
+def test_a_damaged_database_is_refused_at_the_start(read, tmp_path, offset):
+    Database(read()).engine.dispose()
+    with (tmp_path / "queue.sqlite").open("r+b") as file:
+        file.seek(offset)
+        file.write(b"\xff" * 4096)
+    with pytest.raises(InputError, match="restore it, or remove it"):
         Database(read())
 
 
@@ -202,9 +226,8 @@ def context(read):
 def test_a_night_that_cannot_fetch_says_so(context):
     with mock.patch.object(Context, "fetch", side_effect=RunError("no such repository")):
         start_night(context, "a/b", "night")
-    assert [(run.state, run.headline) for run in context.store.runs_of("a/b", NIGHT)] == [
-        ("done", "Not measured: no such repository")
-    ]
+    run = context.store.run_for("night")
+    assert (run.state, run.headline) == ("done", "Not measured: no such repository")
 
 
 def test_a_night_does_not_trust_the_commits_that_it_searches(context, tmp_path):
@@ -215,8 +238,8 @@ def test_a_night_does_not_trust_the_commits_that_it_searches(context, tmp_path):
     context.store.add_part("run.1.night1", run.id)
     context.queues.open_parts.return_value = []
     with mock.patch.multiple(
-        "bot.service.searching",
-        _night_racer=lambda *_: Racer(*[None] * 6),
+        "bot.service.nights",
+        _racer=lambda *_: Racer(*[None] * 6),
         measure_night=lambda racer, _: racer.measure(Request(tmp_path, base=SHA, head="b" * 40), None),
     ):
         search(context, "run.1.night1")

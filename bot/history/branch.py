@@ -1,0 +1,77 @@
+"""A history on a branch of `origin`."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from bot.builds.git import Git
+from bot.errors import InputError
+from bot.github.retries import retrying
+from bot.history.records import Run
+from bot.history.store import REFS, Folder
+from bot.history.telling import Tell
+
+_IDENTITY = ("-c", "user.name=perfbot", "-c", "user.email=perfbot@example.invalid", "-c", "commit.gpgSign=false")
+
+
+class Branch(Folder):
+    """Checked out in a folder of its own. The kept refs are shared through `origin` too."""
+
+    def __init__(self, path: Path, name: str, credentials: tuple[str, ...], tell: Tell) -> None:
+        super().__init__(path, tell)
+        self._git, self._ref, self._credentials = Git(path), f"refs/heads/{name}", credentials
+
+    def append(self, run: Run) -> None:
+        def attempt() -> None:
+            self._catch_up()  # someone else's push may be why the last attempt was rejected
+            Folder.append(self, run)
+            self._git.run("add", "--force", "runs")
+            if self._git.run("status", "--porcelain"):  # or else the last attempt did land
+                self._git.run(*_IDENTITY, "commit", "--quiet", "--message", f"Measure {run.commit.sha[:7]}")
+                self._git.run(*self._credentials, "push", "--quiet", "origin", f"HEAD:{self._ref}")
+
+        retrying("store the history", attempt)
+
+    def keep(self, git: Git, anchor: str, commits: Collection[str]) -> None:
+        super().keep(git, anchor, commits)
+        push = (*self._credentials, "push", "--quiet", "--prune", "origin", f"+{REFS}*:{REFS}*")
+        retrying("store the refs", lambda: git.run(*push))
+
+    def fetch(self) -> None:
+        self.tell("Fetching the history")
+        retrying("send the history", self._catch_up)
+        fetch = (*self._credentials, "fetch", "--quiet", "--no-tags", "origin", f"+{REFS}*:{REFS}*")
+        retrying("send the refs", lambda: self._git.run(*fetch))
+
+    def _catch_up(self) -> None:
+        if self._git.run(*self._credentials, "ls-remote", "origin", self._ref):
+            self._git.run(*self._credentials, "fetch", "--quiet", "--no-tags", "origin", self._ref)
+            self._git.run("reset", "--quiet", "--hard", "FETCH_HEAD")
+        else:
+            self._git.run("reset", "--quiet", "--hard", _empty_commit(self._git))
+
+
+@contextlib.contextmanager
+def on_branch(git: Git, name: str, credentials: tuple[str, ...] = (), tell: Tell = lambda _: None) -> Iterator[Branch]:
+    if not git.ask("remote", "get-url", "origin"):
+        raise InputError("a history on a branch needs a remote named origin; or name a folder with --history")
+    if git.ask("check-ref-format", f"refs/heads/{name}") is None:
+        raise InputError(f"{name!r} is not a valid name for a branch")
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "history")
+        git.run("worktree", "add", "--quiet", "--detach", path, _empty_commit(git))
+        try:
+            branch = Branch(path, name, credentials, tell)
+            branch.fetch()
+            if any(path.glob("[!.]*")) and not (path / "runs").is_dir():
+                raise InputError(f"the branch {name} holds something other than a history")
+            yield branch
+        finally:
+            git.run("worktree", "remove", "--force", path)
+
+
+def _empty_commit(git: Git) -> str:
+    tree = git.run("hash-object", "-w", "-t", "tree", os.devnull)
+    return git.run(*_IDENTITY, "commit-tree", tree, "-m", "Start the history")
