@@ -10,6 +10,7 @@ import jinja2
 from bot.builds.git import Git
 from bot.config import CONFIG_PATH, Config
 from bot.errors import InputError
+from bot.files import write_whole
 from bot.judge.results import RowResult
 from bot.judge.verdicts import judge
 from bot.pipeline import measure
@@ -53,7 +54,7 @@ def choose_connection(root: Path, backend: str | None, build: str | None) -> Con
 
 def scaffold_adapter(root: Path, backend: str) -> Iterator[str]:
     if backend == ADAPTER.stem and not (root / ADAPTER).exists():
-        (root / ADAPTER).write_text(_adapter_text(), encoding="utf-8")
+        write_whole(root / ADAPTER, _adapter_text().encode())
         yield f"wrote {ADAPTER}"
 
 

@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.errors import InputError
+from bot.errors import DISK_FULL, InputError, is_disk_full
 from bot.processes.environment import scrub
 
 # A git hook sets these, and they would point every command at the user's repository.
@@ -43,7 +43,8 @@ class Git:
             capture_output=True,
         )
         if result.returncode:
-            raise GitError("git: " + scrub(" ".join(os.fsdecode(result.stderr).split())))
+            cause = f" ({DISK_FULL})" if is_disk_full(self.root) else ""
+            raise GitError("git: " + scrub(" ".join(os.fsdecode(result.stderr).split())) + cause)
         return os.fsdecode(result.stdout).removesuffix("\n")
 
     def ask(self, *arguments: str | Path) -> str | None:

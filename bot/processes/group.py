@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from bot.errors import DISK_FULL, RunError
+from bot.errors import DISK_FULL, RunError, is_disk_full
 from bot.processes import janitor
 from bot.processes.environment import scrub
 from bot.samples import MAX_LOG, MAX_MESSAGE, Failure, Stage
@@ -46,7 +46,7 @@ class ProcessGroup:
         sandboxed: bool = False,
     ) -> None:
         """If `command` starts a sandbox, even processes that leave the group stay below it, and count as members."""
-        self._sandboxed = sandboxed
+        self._sandboxed, self._cwd = sandboxed, cwd
         self._signalled: list[Path] = []
         self._memory_due = 0.0
         self._log = b""
@@ -125,7 +125,7 @@ class ProcessGroup:
         message = message or self._describe_exit()
         self.close()
         log = "\n".join(scrub(self._log.decode(errors="replace")).splitlines()[-_LOG_LINES:])[-MAX_LOG:]
-        if DISK_FULL in log + message:
+        if DISK_FULL in log + message or (not self._sandboxed and is_disk_full(self._cwd)):
             raise RunError(f"the disk filled up during a {stage} step; free some space and run again")
         return SideFailed(Failure(stage=stage, message=scrub(message)[:MAX_MESSAGE], log=log))
 
