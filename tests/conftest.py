@@ -118,7 +118,8 @@ def bot_environment(tmp_path_factory):
     """One perfbot cache for the session, so equal sources are built once. uv keeps its own cache of downloads."""
     uv_cache = subprocess.check_output([find_uv_bin(), "cache", "dir", "--color=never"], text=True).strip()
     cache = tmp_path_factory.mktemp("cache")
-    yield {**os.environ, **GIT_ENVIRONMENT, "XDG_CACHE_HOME": str(cache), "UV_CACHE_DIR": uv_cache}
+    uv = {"UV_CACHE_DIR": uv_cache, "UV_LINK_MODE": "hardlink"}  # quicker than copies
+    yield {**os.environ, **GIT_ENVIRONMENT, **uv, "XDG_CACHE_HOME": str(cache)}
     shutil.rmtree(cache)
 
 

@@ -169,7 +169,8 @@ class _Steps:
 def _activated(home: Path, pass_env: Sequence[str]) -> dict[str, str]:
     environment = allowed_environment(pass_env)
     path = f"{home / 'env/bin'}{os.pathsep}{environment.get('PATH', os.defpath)}"
-    return environment | {"VIRTUAL_ENV": str(home / "env"), "PATH": path}
+    # With uv's usual hard links, an edit or damage to one side's package would reach the other side, and uv's cache.
+    return {"UV_LINK_MODE": "copy"} | environment | {"VIRTUAL_ENV": str(home / "env"), "PATH": path}
 
 
 def _declared_dependencies(source: Path, command: str) -> list[str]:

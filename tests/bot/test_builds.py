@@ -8,7 +8,7 @@ from bot.builds.checkout import check_out
 from bot.builds.environments import Recipe, build
 from bot.builds.git import Git
 from bot.builds.revisions import Revision, resolve_base, resolve_head
-from bot.errors import InputError
+from bot.errors import InputError, RunError
 from bot.processes.group import SideFailed
 
 
@@ -165,6 +165,7 @@ def test_a_build_is_reused_until_a_dependency_moves(make_repository, tmp_path, m
     second = built()
 
     assert [one.dependencies["perfbot-test-kernels"] for one in (first, second)] == ["1.0", "2.0"]
+    assert {path.stat().st_nlink for path in first.python.parents[1].glob("lib/*/*/numpy/*.py")} == {1}
     subprocess.run([first.python, "-I", "-m", "pip", "--version"], check=True, capture_output=True)
 
 
@@ -205,3 +206,14 @@ def test_a_build_times_out(make_repository):
     with pytest.raises(SideFailed, match=r"build time-out of 1\.5 s"), working_tree(repository) as checkout:
         build(checkout, Recipe("sleep 600", "", 1.5, []))
     assert not checkout.home.path.exists()
+
+
+def test_a_silent_failure_on_a_full_disk_blames_no_side(make_repository, monkeypatch):
+    repository = make_repository()
+    repository.commit()
+    with working_tree(repository) as checkout:
+        monkeypatch.setattr("bot.errors._NEARLY_FULL", 2**70)
+        with pytest.raises(RunError, match="the disk filled up"):
+            build(checkout, Recipe("true", "kill -BUS $$", 300, []))
+        with pytest.raises(InputError, match="No space left"):
+            Git(checkout.source).run("config", "no key")
