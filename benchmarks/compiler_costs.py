@@ -74,14 +74,6 @@ def help_seconds() -> float:
     return float(np.median(timeit.repeat(lambda: subprocess.check_output(command), number=1)))
 
 
-def compile_blocks(depth: int) -> float:
-    block = "c{n} = Conv<pads=[1,1,1,1]>(x{p}, w{n}, b) r{n} = Relu(c{n}) x{n} = Add(r{n}, x{p})"
-    body = " ".join(block.format(n=at + 1, p=at) for at in range(depth))
-    weights = {f"w{at + 1}": normal(16, 16, 3, 3, seed=at) for at in range(depth)}
-    proto = model("float[1,16,8,8] x0", body, f"x{depth}", b=normal(16), **weights)
-    return timeit.timeit(lambda: compiler.compile(proto, threads=1), number=1)
-
-
 def pad_over_copy() -> tuple[float, float]:
     x = np.ones((1, 6, 112, 112, 16), np.uint8)
     padding = compiler.compile(
@@ -106,8 +98,6 @@ def main() -> None:
             ours, theirs = call_seconds(proto, threads) * 1e6
             print(f"{name}, {threads} threads: {ours:.1f} µs a call; ONNX Runtime {theirs:.1f} µs")
         print(f"onnx86 --help: {help_seconds():.2f} s")
-        for depth in 70, 700, 7000:
-            print(f"{depth} residual blocks ({3 * depth} nodes): {compile_blocks(depth):.1f} s")
         pad, copy = pad_over_copy()
         print(f"uint8 pad to (1, 6, 114, 114, 16): {pad * 1e6:.1f} µs, {pad / copy:.2f}× a copy of those bytes")
 

@@ -11,7 +11,8 @@ from typing import Annotated, Literal
 import typer
 
 import compiler
-from compiler.commands.request import COMPILED_SUFFIX, Request, status, takes_request
+from compiler.commands.request import COMPILED_SUFFIX, Request, takes_request
+from compiler.commands.status import status
 
 OUT_OF_TOLERANCE, BAD_INPUT = 1, 2
 _TUNING_SECONDS = 300
@@ -35,12 +36,12 @@ def compile_(
 ) -> None:
     """Write a compiled model that loads without compiling."""
     output = output or request.model.with_suffix(COMPILED_SUFFIX)
-    if output.resolve() == request.model.resolve():
-        raise compiler.InputError(f"{output} is the model itself; pass another --output")
-    compiled = request.compiled()
-    if request.inputs:
-        compiled.run(request.arrays(compiled.inputs))
-    compiled.save(output)
+    request.check_output(output)
+    with status("Compiling"):
+        compiled = request.compiled()
+        if request.inputs:
+            compiled.run(request.arrays(compiled.inputs))
+        compiled.save(output)
     typer.echo(output)
 
 
@@ -55,10 +56,13 @@ def run(
 
     from compiler.commands.arrays import write_arrays
 
-    compiled = request.compiled()
-    results = dict(zip(compiled.output_names, compiled.run(request.arrays(compiled.inputs)), strict=True))
     if output:
-        write_arrays(output, results)
+        request.check_output(output)
+    with status("Running"):
+        compiled = request.compiled()
+        results = dict(zip(compiled.output_names, compiled.run(request.arrays(compiled.inputs)), strict=True))
+        if output:
+            write_arrays(output, results)
     for name, array in results.items():
         values = np.array2string(array.ravel(), threshold=6, max_line_width=200)
         typer.echo(f"{name!r} {array.dtype}{list(array.shape)} {values}")
@@ -78,11 +82,11 @@ def perf(
     from compiler.commands.perf import kernel_table, measure, summary
 
     start = time.perf_counter()
-    compiled = request.compiled()
-    arrays = request.arrays(compiled.inputs)
-    compiled.run(arrays)
-    ready = time.perf_counter() - start
     with status("Measuring"):
+        compiled = request.compiled()
+        arrays = request.arrays(compiled.inputs)
+        compiled.run(arrays)
+        ready = time.perf_counter() - start
         report = measure(compiled, arrays, seconds)
     if as_json:
         typer.echo(json.dumps({"first_result_seconds": ready, **asdict(report)}, indent=2))
@@ -100,8 +104,8 @@ def verify(
     """Compare every output with ONNX Runtime's, and find the first node that differs."""
     from compiler.commands.verify import Verifier
 
-    verifier = Verifier(request.model, *request.job())
     with status("Comparing"):
+        verifier = Verifier(request.model, *request.job())
         errors = verifier.errors()
     for name, error in errors.items():
         typer.echo(
@@ -196,5 +200,5 @@ def main() -> None:
     try:
         app()
     except (compiler.CompilerError, OSError, MemoryError) as error:
-        typer.echo(f"error: {error}", err=True)
+        typer.echo(f"error: {str(error) or 'out of memory'}", err=True)
         sys.exit(BAD_INPUT)

@@ -2,13 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, field_validator
 
-from compiler.errors import InputError
+from compiler.errors import InputError, unknown_name
 
 MOST_THREADS = 256
+TargetName = Literal["host", "avx512", "avx2", "generic"]
+Precision = Literal["fp32", "bf16"]
+_CHOICES = {"target": get_args(TargetName), "precision": get_args(Precision)}
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):
@@ -16,8 +19,8 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     threads: Annotated[
         int, Field(ge=1, le=MOST_THREADS, default_factory=lambda: min(len(os.sched_getaffinity(0)), MOST_THREADS))
     ]
-    target: Literal["host", "avx512", "avx2", "generic"] = "host"
-    precision: Literal["fp32", "bf16"] = "fp32"
+    target: TargetName = "host"
+    precision: Precision = "fp32"
     opt_level: Annotated[int, Field(ge=0, le=3)] = 3
     disable: frozenset[str] = frozenset()
     records: Path | None = None
@@ -38,7 +41,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
         from compiler import passes
 
         if unknown := sorted(names.difference(passes.OPTIONAL)):
-            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(passes.OPTIONAL)}")
+            raise ValueError(unknown_name("pass", unknown[0], passes.OPTIONAL))
         return names
 
     @property
@@ -51,7 +54,10 @@ class Options(BaseModel, frozen=True, extra="forbid"):
 def parse_options(given: dict[str, Any]) -> Options:
     """None stands for the default."""
     if unknown := [name for name in given if name not in Options.model_fields]:
-        raise InputError(f"unknown option {unknown[0]!r}; choose from {', '.join(Options.model_fields)}")
+        raise InputError(unknown_name("option", unknown[0], Options.model_fields))
+    for option, valid in _CHOICES.items():
+        if given.get(option) not in (None, *valid):
+            raise InputError(unknown_name(option, given[option], valid))
     try:
         return Options.model_validate({name: value for name, value in given.items() if value is not None})
     except ValidationError as error:

@@ -17,6 +17,7 @@ from compiler.frontend.signature import check_inputs, declared_inputs
 from compiler.ir.graph import Array, Graph, TensorType
 from compiler.kernels.knobs import Settings, Task, Tuning
 from compiler.options import Options
+from compiler.progress import PROGRESS
 from compiler.runtime.artifact import Artifact
 from compiler.runtime.cache import cached
 from compiler.target import Target, find_target
@@ -76,6 +77,7 @@ class Job:
     def imported(self) -> Graph:
         from compiler.frontend.importer import import_model
 
+        PROGRESS.debug("reading the graph")
         return import_model(self.model.proto, self.types, self.known, self.model.weights)
 
     def optimised(self, graph: Graph, after_pass: Callable[[str, "PassLog", Graph], object] = lambda *_: None) -> Graph:
@@ -94,6 +96,7 @@ class Job:
             self.model.release_pages()  # the previous task's weights are packed by now
             return tuning(task)
 
+        PROGRESS.debug("choosing kernels")
         return make_plan(graph, self.target, self.options.threads, self.options.enabled_passes, settings)
 
     def artifact(self, records: Records | None = None) -> Artifact:
@@ -106,7 +109,9 @@ class Job:
 
     def _build(self, tuning: Tuning) -> Artifact:
         with _collector_paused():
-            return self._packer(tuning).finish(self.model.release_pages)
+            artifact = self._packer(tuning).finish(self.model.release_pages)
+        PROGRESS.debug("compiled")
+        return artifact
 
     def _packer(self, tuning: Tuning) -> "Packer":
         from compiler.codegen.package import Labels, Packer

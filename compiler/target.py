@@ -5,7 +5,7 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from compiler.errors import InputError, UnsupportedError
+from compiler.errors import UnsupportedError
 
 _BYTE_DOT = {"avx512vnni", "avxvnni"}
 
@@ -63,9 +63,7 @@ def _with_bfloat16(target: Target) -> Target:
 
 
 def find_target(name: str, precision: str = "fp32") -> Target:
-    for target in TARGETS:
-        if name == target.name or (name == "host" and not missing_features(target.features)):
-            target = replace(target, has_add_pipes=target != GENERIC and llvm.get_host_cpu_name().startswith("znver"))
-            target = _with_bfloat16(target) if precision == "bf16" else target
-            return _with_byte_dot(target) if name in ("host", "avx512") else target
-    raise InputError(f"unknown target {name!r}; choose from host, {', '.join(target.name for target in TARGETS)}")
+    target = next(one for one in TARGETS if one.name == name or (name == "host" and not missing_features(one.features)))
+    target = replace(target, has_add_pipes=target != GENERIC and llvm.get_host_cpu_name().startswith("znver"))
+    target = _with_bfloat16(target) if precision == "bf16" else target
+    return _with_byte_dot(target) if name in ("host", "avx512") else target

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from llvmlite import ir
 
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.kernel import Kernel
+from compiler.progress import PROGRESS
 from compiler.target import Target
 
 
@@ -30,12 +31,11 @@ def _target_machine(target: Target) -> Any:
 
 
 @contextmanager
-def _optimised(module: Any, machine: Any, context: Any) -> Iterator[Any]:
+def _optimised(text: str, machine: Any, context: Any) -> Iterator[Any]:
     """Loops arrive tiled, vectorised and unrolled. LLVM only tidies up, and must not reshape them."""
-    module.triple = machine.triple
     # A context frees the modules that are still in it, so the order cannot be left to the garbage collector.
-    with llvm.parse_assembly(str(module), context) as parsed:
-        parsed.data_layout = str(machine.target_data)
+    with llvm.parse_assembly(text, context) as parsed:
+        parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
         parsed.verify()
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
@@ -50,36 +50,42 @@ def _optimised(module: Any, machine: Any, context: Any) -> Iterator[Any]:
 
 def object_code(module: Any, target: Target) -> bytes:
     machine = _target_machine(target)
-    with llvm.create_context() as context, _optimised(module, machine, context) as parsed:
+    with llvm.create_context() as context, _optimised(str(module), machine, context) as parsed:
         return bytes(machine.emit_object(parsed))
 
 
 @contextmanager
 def _kernel_module(symbols: dict[Kernel, str], target: Target) -> Iterator[tuple[Any, int]]:
     """Optimised. Also gives the scratch bytes that a thread needs."""
-    machine, scratch_bytes = _target_machine(target), 0
-    with llvm.create_context() as context, _optimised(ir.Module(), machine, context) as whole:
-        for kernel, symbol in symbols.items():
-            module = ir.Module()
-            scratch_bytes = max(scratch_bytes, _emit(kernel, Emitter(module, symbol, target)))
-            with _optimised(module, machine, context) as parsed:
-                whole.link_in(parsed)
-            del module
+    machine, modules, scratch_bytes = _target_machine(target), [], 0
+    with llvm.create_context() as context, ExitStack() as opened:
+        for number, (kernel, symbol) in enumerate(symbols.items(), start=1):
+            PROGRESS.debug("writing kernel %d of %d", number, len(symbols))
+            text, needed = _kernel_text(kernel, symbol, target)
+            modules.append(opened.enter_context(_optimised(text, machine, context)))
+            scratch_bytes = max(scratch_bytes, needed)
             gc.collect(0)  # as Python objects, all of a model's instructions would take over 100 MB
-        yield whole, scratch_bytes
+        yield _linked(modules or [opened.enter_context(_optimised("", machine, context))]), scratch_bytes
 
 
-def _emit(kernel: Kernel, code: Emitter) -> int:
-    """Gives its scratch bytes. A kernel returns 0 unless an index was out of range."""
-    addresses = [code.pointer(code.words + at, layout.dtype) for at, layout in enumerate(kernel.operands)]
-    kernel.emit(code, addresses, code.number)
-    code.finish()
-    return sum(code.scratch_sizes)
+def _kernel_text(kernel: Kernel, symbol: str, target: Target) -> tuple[str, int]:
+    code = Emitter(ir.Module(), symbol, target)
+    kernel.write_function(code)
+    return str(code.builder.module), sum(code.scratch_sizes)
+
+
+def _linked(modules: list[Any]) -> Any:
+    """By halves, because llvmlite verifies the whole result after each link."""
+    if len(modules) > 1:
+        half = len(modules) // 2
+        _linked(modules[:half]).link_in(_linked(modules[half:]))
+    return modules[0]
 
 
 def compile_kernels(symbols: dict[Kernel, str], target: Target) -> tuple[bytes, int]:
     """Object code, and the scratch bytes that a thread needs."""
     with _kernel_module(symbols, target) as (module, scratch_bytes):
+        PROGRESS.debug("making machine code")
         return bytes(_target_machine(target).emit_object(module)), scratch_bytes
 
 

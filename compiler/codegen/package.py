@@ -1,6 +1,7 @@
 """Turns a plan into an artifact: machine code, filled memory and a manifest."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -8,12 +9,9 @@ import numpy as np
 
 from compiler.codegen.machine_code import compile_kernels
 from compiler.codegen.plan import Plan
-from compiler.ir.graph import BFLOAT16, DType, Node
-from compiler.kernels.contraction import Contraction
-from compiler.kernels.kernel import Kernel, Launch
-from compiler.kernels.products import BrainProducts
-from compiler.kernels.storage import Place
-from compiler.kernels.winograd import WinogradConv
+from compiler.ir.graph import Node
+from compiler.kernels.kernel import Launch
+from compiler.kernels.storage import Buffer, Place
 from compiler.limits import require_memory
 from compiler.runtime.artifact import Artifact, Manifest, Port, Step
 from compiler.runtime.memory import allocate, trim_heap
@@ -40,6 +38,7 @@ class Packer:
         require_memory(plan.memory_bytes, "the model")
         self._symbols, self._target = plan.symbols, target
         self._constants = [(buffer.contents, at) for buffer, at in plan.offsets.items() if buffer.contents is not None]
+        uses = _uses_of_direct_ports(plan)
         self._manifest = Manifest(
             target=target.name,
             features=target.features,
@@ -47,8 +46,8 @@ class Packer:
             constant_bytes=plan.constant_bytes,
             memory_bytes=plan.memory_bytes,
             scratch_bytes=0,
-            inputs=_ports(plan, labels.input_names, plan.inputs),
-            outputs=_ports(plan, labels.output_names, plan.outputs),
+            inputs=_ports(plan, labels.input_names, plan.inputs, uses),
+            outputs=_ports(plan, labels.output_names, plan.outputs, uses),
             steps=[_step(plan, node, launch) for node, launch in plan.launches.items()],
             pass_counts=labels.pass_counts | plan.pass_counts,
             fixed_inputs=labels.fixed_inputs,
@@ -74,27 +73,34 @@ class Packer:
         return Artifact(self._manifest.model_copy(update={"scratch_bytes": scratch_bytes}), code, memory)
 
 
-def _ports(plan: Plan, names: list[str], places: list[Place]) -> list[Port]:
+def _ports(plan: Plan, names: list[str], places: list[Place], uses: dict[Buffer, list[int]]) -> list[Port]:
     return [
         Port(
             name=name,
             dtype=place.layout.dtype.name,
             shape=place.layout.shape,
             offset=plan.address(place),
-            uses=_uses(plan, place),
+            uses=tuple(uses[place.buffer]) if place.buffer in uses else None,
         )
         for name, place in zip(names, places, strict=True)
     ]
 
 
-def _uses(plan: Plan, port: Place) -> tuple[int, ...] | None:
-    """None unless the port is large and is the whole of a buffer that no other port shares."""
-    buffer, layout = port.buffer, port.layout
-    is_whole = buffer.contents is None and layout.size * layout.dtype.itemsize == buffer.nbytes >= _SMALLEST_UNCOPIED
-    if not is_whole or sum(other.buffer is buffer for other in (*plan.inputs, *plan.outputs)) > 1:
-        return None
-    operands = (place for launch in plan.launches.values() for place in launch.places)
-    return tuple(position for position, place in enumerate(operands) if place.buffer is buffer)
+def _uses_of_direct_ports(plan: Plan) -> dict[Buffer, list[int]]:
+    """Among all steps' operands, for each port that is large and is the whole of a buffer that no other port shares."""
+    ports = [*plan.inputs, *plan.outputs]
+    sharers = Counter(port.buffer for port in ports)
+    uses: dict[Buffer, list[int]] = {
+        port.buffer: []
+        for port in ports
+        if sharers[port.buffer] == 1
+        and port.buffer.contents is None
+        and port.layout.size * port.layout.dtype.itemsize == port.buffer.nbytes >= _SMALLEST_UNCOPIED
+    }
+    for position, place in enumerate(place for launch in plan.launches.values() for place in launch.places):
+        if place.buffer in uses:
+            uses[place.buffer].append(position)
+    return uses
 
 
 def _step(plan: Plan, node: Node, launch: Launch) -> Step:
@@ -108,14 +114,8 @@ def _step(plan: Plan, node: Node, launch: Launch) -> Step:
         flops=launch.kernel.flops,
         bytes=_distinct_bytes(launch.places),
         weight_bytes=_distinct_bytes(place for place in launch.places if place.buffer.contents is not None),
-        operand_dtype=_operand_dtype(launch.kernel).name,
+        operand_dtype=launch.kernel.product_dtype.name,
     )
-
-
-def _operand_dtype(kernel: Kernel) -> DType:
-    inner = kernel.products if isinstance(kernel, WinogradConv) else kernel
-    is_rounded = isinstance(inner, Contraction) and isinstance(inner.products, BrainProducts)
-    return BFLOAT16 if is_rounded else kernel.operands[0].dtype
 
 
 def _distinct_bytes(places: Iterable[Place]) -> int:

@@ -1,5 +1,6 @@
 """Input arrays for a command: from the user's files, or generated."""
 
+import math
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,8 @@ import numpy as np
 from compiler.errors import InputError
 from compiler.frontend.signature import Declared, check_names
 from compiler.ir.graph import Array, Shape
+from compiler.limits import require_memory
+from compiler.runtime.files import replacing
 
 
 def parse_extents(text: str, option: str, example: str) -> tuple[str, Shape]:
@@ -24,15 +27,16 @@ def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Array]:
     try:
         loaded = np.load(path)
         arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except Exception as error:  # NumPy lets through those of zipfile, zlib and Python's own parser
         raise InputError(f"cannot read {path} as .npy or .npz: {error}") from error
     positional = {f"arr_{position}": name for position, name in enumerate(names)}
-    return {key if key in names else positional.get(key, key): array for key, array in arrays.items()}
+    meanings = positional | {name: name for name in names}
+    return {meanings.get(key, key): np.asarray(array) for key, array in arrays.items()}
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     # Not `np.savez`, which takes names as keywords: an output may be called "file".
-    with zipfile.ZipFile(path, "w") as archive:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)
@@ -50,6 +54,7 @@ def gather_inputs(declared: Sequence[Declared], file: Path | None, shapes: Mappi
         shape = shapes.get(entry.name, entry.static_shape)
         if shape is None:
             raise InputError(f"input {entry.name!r} has no fixed shape: pass --shape {entry.name}=... or --inputs")
+        require_memory(math.prod(shape) * 8, f"input {entry.name!r}")
         values = random.standard_normal(shape) if entry.dtype.kind == "f" else random.integers(0, 2, shape)
         arrays[entry.name] = np.asarray(values).astype(entry.dtype)
     return arrays

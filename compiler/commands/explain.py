@@ -1,12 +1,11 @@
 """Shows what the compiler does with a model: each pass, each refusal, each kernel."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from compiler.codegen.machine_code import kernel_listing
 from compiler.codegen.plan import Plan
-from compiler.errors import InputError
-from compiler.ir.graph import Array, Graph
+from compiler.errors import InputError, unknown_name
+from compiler.ir.graph import Array, Graph, joined_origins
 from compiler.ir.text import graph_lines, op_text
 from compiler.kernels.knobs import Decision, Split, Task
 from compiler.passes import PASSES
@@ -21,10 +20,10 @@ _SHOWN_EXAMPLES = 3
 
 def _pass_lines(name: str, log: PassLog, graph: Graph, show_graph: bool) -> Iterator[str]:
     yield f"{name}: fired {log.fired} times, {len(graph.nodes)} nodes left"
-    for reason, count in Counter(reason for _, reason in log.refusals).items():
-        places = [repr(origins[0]) for origins, other in log.refusals if other == reason and origins]
-        examples = ", ".join(places[:_SHOWN_EXAMPLES] + ["…"] * (count > _SHOWN_EXAMPLES))
-        yield f"  refused {count} times: {reason} ({examples})"
+    for reason, nodes in log.refusals.items():
+        examples = [repr(origins[0]) for origins in nodes if origins][:_SHOWN_EXAMPLES]
+        examples += ["…"] * (len(nodes) > _SHOWN_EXAMPLES)
+        yield f"  refused {len(nodes)} times: {reason} ({', '.join(examples)})"
     if show_graph:
         yield from (f"    {line}" for line in graph_lines(graph))
 
@@ -64,7 +63,11 @@ def _kernel_text(plan: Plan, target: Target, name: str, assembly: bool) -> str:
         if name == plan.symbols[launch.kernel] or name in node.origins
     }
     if not chosen:
-        raise InputError(f"no kernel is called {name!r} or covers such a node; `explain` without --kernel lists them")
+        raise InputError(
+            unknown_name(
+                "kernel or node", name, dict.fromkeys([*plan.symbols.values(), *joined_origins(plan.launches)])
+            )
+        )
     return kernel_listing(chosen, target, assembly)
 
 
@@ -74,7 +77,7 @@ def explanation(
     """`after` names the passes whose resulting graph is shown."""
     stages = ["import", *(entry.name for entry in PASSES if entry.name in job.options.enabled_passes)]
     if unknown := sorted(set(after) - {*stages, "all"}):
-        raise InputError(f"no pass {unknown[0]!r} runs; choose from all, {', '.join(stages)}")
+        raise InputError(unknown_name("or disabled pass", unknown[0], ["all", *stages]))
     lines: list[str] = []
 
     def describe(name: str, log: PassLog, graph: Graph) -> None:

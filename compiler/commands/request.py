@@ -54,10 +54,14 @@ class Request:
 
         return gather_inputs(declared, self.inputs, self.options.get("shapes", {}))
 
+    def check_output(self, path: Path) -> None:
+        for source, role in (self.model, "the model itself"), (self.inputs, "the file of inputs"):
+            if source and source.exists() and path.exists() and path.samefile(source):
+                raise compiler.InputError(f"{path} is {role}; pass another --output")
+
     def compiled(self) -> "compiler.CompiledModel":
         if self.model.suffix != COMPILED_SUFFIX:
-            with status("Compiling"):
-                return compiler.compile(self.model, **self.options)
+            return compiler.compile(self.model, **self.options)
         if self.options:
             raise compiler.InputError(
                 f"{self.model} is already compiled, so its {', '.join(self.options)} cannot be changed"
@@ -91,9 +95,3 @@ def takes_request(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
-
-
-def status(text: str) -> Any:
-    from rich.console import Console
-
-    return Console(stderr=True).status(text)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 
 from rich import box
 from rich.console import Console
@@ -15,14 +16,14 @@ from rich.text import Text
 
 from compiler.commands.arrays import parse_extents
 from compiler.commands.explain import task_text
-from compiler.errors import InputError
+from compiler.commands.status import SECONDS_A_LINE
+from compiler.errors import InputError, unknown_name
 from compiler.ir.graph import Shape
+from compiler.kernels.knobs import SplitName
 from compiler.tuning.search import Space
 from compiler.tuning.splits import Policy
 from compiler.tuning.tuner import Outcome, Progress
 from compiler.tuning.verdict import TaskResult
-
-_SECONDS_A_LINE = 10  # of progress in a log
 
 
 def parse_space(policy: Policy, max_factor: int | None, candidates: Sequence[str]) -> Space:
@@ -31,6 +32,8 @@ def parse_space(policy: Policy, max_factor: int | None, candidates: Sequence[str
     listed: dict[str, list[Shape]] = {}
     for text in candidates:
         name, split = parse_extents(text, "--candidate", "rows=4,6")
+        if name not in get_args(SplitName):
+            raise InputError(unknown_name("split", name, get_args(SplitName)))
         if not split or 0 in split:
             raise InputError(f"--candidate {text}: expected factors of at least 1")
         listed.setdefault(name, []).append(split)
@@ -50,10 +53,12 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
             text = f"{progress.trials} trials{resumed}, about {progress.speedup:.2f}× the cost model's speed"
             text += "; timing the whole model" if progress.done == 1 else ""
             bar.update(line, description=text, completed=progress.done, refresh=True)
-            if not console.is_terminal and time.monotonic() > last_line + _SECONDS_A_LINE:
+            if not console.is_terminal and time.monotonic() > last_line + SECONDS_A_LINE:
                 last_line = time.monotonic()
                 console.print(f"{progress.done:.0%}: {text}", soft_wrap=True)
 
+        if not console.is_terminal:
+            console.print("Compiling")
         yield show
 
 

@@ -1,6 +1,7 @@
 """ONNX functions: a model's own, and the standard's definitions of ops in terms of simpler ones."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 import onnx
 
@@ -15,6 +16,26 @@ def is_standard(domain: str) -> bool:
 
 def opset_of(imports: Iterable[onnx.OperatorSetIdProto]) -> int:
     return max((entry.version for entry in imports if is_standard(entry.domain)), default=0)
+
+
+FunctionKey = tuple[str, str, str]
+
+
+def inlined_size(
+    nodes: Iterable[onnx.NodeProto], functions: Mapping[FunctionKey, onnx.FunctionProto], deepest: int
+) -> int:
+    """The nodes once a model's own functions are inlined, without doing that. Branches count as one."""
+
+    @cache
+    def size_of(key: FunctionKey, depth: int) -> int:
+        body = functions[key].node if key in functions and depth < deepest else ()
+        return 1 + sum(size_of(called(node), depth + 1) for node in body)
+
+    return sum(size_of(called(node), 0) for node in nodes)
+
+
+def called(node: onnx.NodeProto) -> FunctionKey:
+    return node.domain, node.op_type, node.overload
 
 
 def bind_attributes(node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]) -> onnx.NodeProto:

@@ -8,15 +8,15 @@ from typing import Any
 
 import onnx
 
-import compiler.frontend.ops  # noqa: F401
 from compiler.errors import ModelError, UnsupportedError
-from compiler.frontend.checks import check_node, require_text
-from compiler.frontend.functions import bind_attributes, is_standard, opset_of, standard_function
+from compiler.frontend.checks import require_text
+from compiler.frontend.convert import convert_node
+from compiler.frontend.functions import bind_attributes, called, inlined_size, is_standard, opset_of, standard_function
 from compiler.frontend.order import live_nodes
-from compiler.frontend.registry import CONVERTERS, TAKE_HALVES, ValueNeededError, keywords_of, scalar_of
+from compiler.frontend.registry import CONVERTERS, ValueNeededError, scalar_of
 from compiler.frontend.tensors import tensor_array
 from compiler.ir import build
-from compiler.ir.graph import FLOAT32, HALVES, Array, Graph, Node, ShapeError, TensorType, reachable
+from compiler.ir.graph import Array, Graph, Node, ShapeError, TensorType, reachable
 from compiler.ir.ops import Input
 
 OLDEST_OPSET = 7
@@ -69,6 +69,7 @@ class _Importer:
         }
         self._named: set[Node] = set()
         self._converted = 0
+        _require_few(inlined_size(model.graph.node, self._functions, _DEEPEST_NESTING))
 
     def import_graph(self, graph: onnx.GraphProto, scope: _Scope, weights: Mapping[int, memoryview]) -> list[Node]:
         if graph.sparse_initializer:
@@ -95,8 +96,7 @@ class _Importer:
         where = f"node {name!r} ({node.op_type})" if scope.standard_op is None else f"in its {node.op_type}"
         try:
             self._converted += 1
-            if self._converted > _MOST_NODES:
-                raise UnsupportedError(f"the model has more than {_MOST_NODES:,} nodes")
+            _require_few(self._converted)  # with those of branches and of the standard's functions
             results = self._dispatch(bind_attributes(node, scope.attributes), operands, scope, name)
             if extra := [output for output in node.output[len(results) :] if output]:
                 raise UnsupportedError(f"the output {extra[0]!r} is not supported")
@@ -120,7 +120,7 @@ class _Importer:
 
     def _dispatch(self, node: onnx.NodeProto, operands: Operands, scope: _Scope, name: str) -> Sequence[Node]:
         inner = replace(scope, values=scope.values.new_child(), depth=scope.depth + 1)
-        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+        if function := self._functions.get(called(node)):
             return self._inline(function, function.attribute_proto, node, operands, replace(inner, prefix=f"{name}/"))
         if not is_standard(node.domain):
             raise UnsupportedError(f"the domain {node.domain!r} is not supported")
@@ -130,7 +130,7 @@ class _Importer:
             branch = onnx.helper.get_node_attr_value(node, "then_branch" if scalar_of(condition) else "else_branch")
             return self.import_graph(branch, inner, weights={})
         if node.op_type in CONVERTERS:
-            return _convert(node, operands, scope.opset)
+            return convert_node(node, operands, scope.opset)
         function, defaults = standard_function(node, operands, scope.opset)
         return self._inline(function, defaults, node, operands, replace(inner, standard_op=name))
 
@@ -156,36 +156,13 @@ class _Importer:
         return [results.get(name, results[wanted[0]]) for name in function.output[: len(call.output)]]
 
 
+def _require_few(nodes: int) -> None:
+    if nodes > _MOST_NODES:
+        raise UnsupportedError(f"the model has more than {_MOST_NODES:,} nodes once its functions are inlined")
+
+
 def _is_unchanged(node: onnx.NodeProto, opset: int) -> bool:
     """Whether the op meant the same in an older opset as in the oldest supported one."""
     if not (0 < opset < OLDEST_OPSET and onnx.defs.has(node.op_type, opset)):
         return False
     return bool(onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version <= opset)
-
-
-def _convert(node: onnx.NodeProto, operands: Operands, opset: int) -> Sequence[Node]:
-    check_node(node, operands, opset)
-    converter = CONVERTERS[node.op_type]
-    parameters = keywords_of(converter)
-    for attribute in node.attribute:
-        if attribute.name not in parameters:
-            raise UnsupportedError(f"the attribute {attribute.name!r} is not supported")
-    keywords = {attribute.name: _attribute_value(attribute) for attribute in node.attribute}
-    keywords |= {
-        key: value for key, value in {"opset": opset, "outputs": len(node.output)}.items() if key in parameters
-    }
-    first_float = next((x.dtype for x in operands if x and (x.dtype.kind == "f" or x.dtype in HALVES)), FLOAT32)
-    widens = node.op_type not in TAKE_HALVES
-    result = converter(*(build.widen(x) if x and widens else x for x in operands), **keywords)
-    results = [result] if isinstance(result, Node) else result
-    narrows = widens and first_float in HALVES
-    return [build.narrow(x, first_float) if narrows and x.dtype == FLOAT32 else x for x in results]
-
-
-def _attribute_value(attribute: onnx.AttributeProto) -> Any:
-    value = onnx.helper.get_attribute_value(attribute)
-    if isinstance(value, onnx.TensorProto):
-        return tensor_array(value)
-    if attribute.type == onnx.AttributeProto.STRINGS:
-        return [text.decode() for text in value]
-    return value.decode() if isinstance(value, bytes) else value

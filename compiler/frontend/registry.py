@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from compiler.errors import UnsupportedError
-from compiler.ir.evaluate import evaluate
+from compiler.ir.evaluate import known_value
 from compiler.ir.graph import Array, Node, reachable, require
 from compiler.ir.ops import Input
 
@@ -67,7 +67,7 @@ def value_of(node: Node) -> Array:
     """The value of an operand that has to be known when compiling."""
     if not node.is_known:
         raise ValueNeededError([source.op for source in reachable([node]) if isinstance(source.op, Input)])
-    return evaluate([node], {})[0]
+    return known_value(node)
 
 
 def scalar_of(node: Node) -> Any:

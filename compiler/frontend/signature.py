@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import onnx
 
-from compiler.errors import InputError, ModelError, UnsupportedError
+from compiler.errors import InputError, ModelError, UnsupportedError, unknown_name
 from compiler.frontend.checks import require_text
 from compiler.frontend.tensors import element_dtype
 from compiler.ir.graph import Array, DType, Shape
@@ -51,10 +51,11 @@ def _declared(value: onnx.ValueInfoProto) -> Declared:
 
 
 def check_names(given: Collection[str], expected: Collection[str], *, partial: bool = False) -> None:
-    unknown = [f"unknown input {name!r}" for name in given if name not in expected]
-    missing = [f"missing input {name!r}" for name in expected if name not in given and not partial]
-    if unknown or missing:
-        raise InputError(f"{', '.join(unknown + missing)}; the model takes {', '.join(map(repr, expected)) or 'none'}")
+    valid = dict.fromkeys(expected)
+    if unknown := [name for name in given if name not in valid]:
+        raise InputError(unknown_name("input", unknown[0], valid))
+    if not partial and (missing := [name for name in valid if name not in given]):
+        raise InputError(f"missing input {missing[0]!r}" + f" and {len(missing) - 1} more" * (len(missing) > 1))
 
 
 def check_inputs(declared: list[Declared], inputs: Mapping[str, Array]) -> None:

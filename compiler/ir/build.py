@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from compiler.errors import UnsupportedError
 from compiler.ir.evaluate import evaluate
-from compiler.ir.graph import BOOL, FLOAT32, HALVES, Array, DType, Node, Op, Shape, require
+from compiler.ir.functions import FUNCTIONS, neutral_element
+from compiler.ir.graph import BOOL, FLOAT32, HALVES, Array, DType, Node, Op, Shape, ShapeError, require
 from compiler.ir.layout import Layout
 from compiler.ir.ops import Assemble, Constant, Pointwise
-from compiler.ir.program import FUNCTIONS, Argument, Call, Program, Statistic, neutral_element
+from compiler.ir.program import Argument, Call, Program, Statistic
 from compiler.ir.views import Broadcast, Reshape, Slice, Transpose
 from compiler.limits import require_memory
 
@@ -104,8 +105,9 @@ def pad(source: Node, before: Sequence[int], after: Sequence[int], value: Node |
     for axis in range(source.rank):
         # A slab covers the whole of the later axes, and only the source's part of the earlier ones.
         for start, extent in (0, before[axis]), (shape[axis] - after[axis], after[axis]):
-            slab = folded(broadcast(fill, (*source.shape[:axis], extent, *shape[axis + 1 :])))
-            pieces.append((slab, (*before[:axis], start) + (0,) * (source.rank - axis - 1)))
+            if extent:
+                slab = folded(broadcast(fill, (*source.shape[:axis], extent, *shape[axis + 1 :])))
+                pieces.append((slab, (*before[:axis], start) + (0,) * (source.rank - axis - 1)))
     return _assemble(shape, pieces)
 
 
@@ -134,7 +136,8 @@ def call(function: str, *operands: Operand) -> Node:
     nodes = [operand if isinstance(operand, Node) else constant(operand, like) for operand in operands]
     expected = [BOOL, like, like] if function == "where" else [like] * len(nodes)
     found = [node.dtype for node in nodes]
-    require(found == expected, f"cannot apply {function} to {' and '.join(map(str, found))}")
+    if found != expected:
+        raise ShapeError(f"cannot apply {function} to {' and '.join(map(str, found))}")
     return pointwise(function, nodes, FUNCTIONS[function].result or like)
 
 

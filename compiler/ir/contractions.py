@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from compiler.ir.functions import FUNCTIONS
 from compiler.ir.graph import FLOAT32, HALVES, INT8, INT32, UINT8, Array, DType, Op, Shape, TensorType, require
 from compiler.ir.layout import Layout
-from compiler.ir.program import FUNCTIONS
 from compiler.ir.views import broadcast_shape
 
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import ml_dtypes
@@ -36,6 +36,9 @@ def require(condition: bool, reason: str) -> None:
         raise ShapeError(reason)
 
 
+_dtype_name = cache(str)  # NumPy takes microseconds over it, and each `require` words its reason in advance
+
+
 @dataclass(frozen=True)
 class TensorType:
     shape: Shape
@@ -54,7 +57,7 @@ class TensorType:
         return self.size * self.dtype.itemsize
 
     def __str__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}"
+        return f"{_dtype_name(self.dtype)}{list(self.shape)}"
 
 
 class Op(ABC):
@@ -118,7 +121,7 @@ def reachable(roots: Iterable[Node], known: Callable[[Node], bool] = lambda node
         elif node not in seen and not known(node):
             seen.add(node)
             stack.append((node, True))
-            stack.extend((source, False) for source in reversed(node.inputs))
+            stack += [(source, False) for source in reversed(node.inputs)]
     return order
 
 
@@ -145,9 +148,16 @@ class Graph:
         current: dict[Node, Node] = {}
         for node in self.nodes:
             current[node] = replace(node, current) or node.with_inputs(current[source] for source in node.inputs)
-        return Graph(self.inputs, tuple(current[output] for output in self.outputs))
+        return self.with_outputs(current[output] for output in self.outputs)
+
+    def with_outputs(self, outputs: Iterable[Node]) -> Graph:
+        """The same graph if nothing has changed, so that its nodes and readers are not listed again."""
+        outputs = tuple(outputs)
+        return self if outputs == self.outputs else Graph(self.inputs, outputs)
 
     @cached_property
     def uses(self) -> Counter[Node]:
         """Readers of each node, counting the caller as a reader of the outputs."""
-        return Counter({node: len(readers) for node, readers in self.readers.items()}) + Counter(self.outputs)
+        uses = Counter({node: len(readers) for node, readers in self.readers.items()})
+        uses.update(self.outputs)
+        return uses

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,10 +23,11 @@ class Layout:
 
     def __post_init__(self) -> None:
         # An axis of one element never moves; giving it one stride makes equal layouts compare equal.
-        strides = tuple(0 if extent == 1 else stride for extent, stride in zip(self.shape, self.strides, strict=True))
-        object.__setattr__(self, "strides", strides)
+        if 1 in self.shape:
+            object.__setattr__(self, "strides", tuple(0 if extent == 1 else stride for extent, stride in self.axes))
 
     @staticmethod
+    @lru_cache(maxsize=4096)
     def dense(tensor: TensorType) -> Layout:
         return Layout(
             tensor.shape, tuple(math.prod(tensor.shape[axis + 1 :]) for axis in range(tensor.rank)), tensor.dtype
@@ -49,7 +51,7 @@ class Layout:
         return list(zip(self.shape, self.strides, strict=True))
 
     def with_axes(self, axes: Sequence[tuple[int, int]]) -> Layout:
-        return replace(self, shape=tuple(extent for extent, _ in axes), strides=tuple(stride for _, stride in axes))
+        return Layout(tuple(extent for extent, _ in axes), tuple(stride for _, stride in axes), self.dtype, self.offset)
 
     def pick(self, axes: Iterable[int]) -> Layout:
         """These axes, in this order. The others stay at index 0."""
@@ -57,7 +59,7 @@ class Layout:
         return self.with_axes([own[axis] for axis in axes])
 
     def broadcast(self, shape: Shape) -> Layout:
-        return replace(self, shape=shape)
+        return Layout(shape, self.strides, self.dtype, self.offset)
 
     def box(self, starts: Shape, shape: Shape, steps: Shape | None = None) -> Layout:
         offset = self.offset + sum(start * stride for start, stride in zip(starts, self.strides, strict=True))

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from compiler.ir.functions import FUNCTIONS
 from compiler.ir.graph import Array, Op, Shape, ShapeError, TensorType, require
-from compiler.ir.program import FUNCTIONS, Argument, Program, Statistic
+from compiler.ir.program import Argument, Program, Statistic
 from compiler.ir.views import broadcast_shape
 
 
@@ -77,9 +78,8 @@ class Assemble(Op):
     def evaluate(self, *inputs: Array) -> Array:
         result = np.empty(self.shape, inputs[0].dtype)
         for piece, corner in zip(inputs, self.corners, strict=True):
-            result[tuple(slice(start, start + extent) for start, extent in zip(corner, piece.shape, strict=True))] = (
-                piece
-            )
+            box = tuple(slice(start, start + extent) for start, extent in zip(corner, piece.shape, strict=True))
+            result[box] = piece
         return result
 
 

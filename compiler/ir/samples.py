@@ -37,8 +37,10 @@ def find_samples(graph: Graph) -> dict[Node, Samples | None]:
 def _follow(node: Node, reached: dict[int, Samples | None]) -> Samples | None:
     known = {at: samples for at, samples in reached.items() if samples}
     first = next(iter(known.values()), None)
-    if first is None or any(samples.indices != first.indices for samples in known.values()):
+    if first is None:
         return None
+    if any(samples.indices != first.indices for samples in known.values()):
+        return _joined(node, list(known.values())) if len(known) == len(node.inputs) else None
     # An operand such as a mask must line up with the samples that it meets, or the model itself mixes them.
     if len(known) < len(reached) and (len(first.indices) == 1 or isinstance(node.op, Assemble | PointwiseAssemble)):
         return None
@@ -54,6 +56,19 @@ def _follow(node: Node, reached: dict[int, Samples | None]) -> Samples | None:
             indices = first.indices[taken.start // share : taken.stop // share]
             return Samples(indices, first.axis if len(indices) > 1 else 0)
     return None
+
+
+def _joined(node: Node, groups: list[Samples]) -> Samples | None:
+    """A concat of equal groups of samples in their order, such as `split_samples` ends with."""
+    if not isinstance(node.op, Assemble) or len({piece.shape for piece in node.inputs}) > 1:
+        return None
+    axes = [axis for axis, extent in enumerate(node.inputs[0].shape) if extent != node.shape[axis]]
+    start, size, axis = groups[0].indices.start, len(groups[0].indices), axes[0]
+    for group, corner in zip(groups, node.op.corners, strict=True):
+        first = start + corner[axis] // node.inputs[0].shape[axis] * size
+        if len(axes) > 1 or group != Samples(range(first, first + size), axis if size > 1 else 0):
+            return None
+    return Samples(range(start, start + size * len(groups)), axis)
 
 
 def rows_of_a_sample(node: Node, samples: Samples | None) -> int:

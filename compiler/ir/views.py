@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,11 @@ class Transpose(View):
         return source.pick(self.order)
 
 
+def as_slice(indices: range) -> slice:
+    """A range that steps back through 0 stops at a negative number, which a slice would count from the end."""
+    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
+
+
 @dataclass(frozen=True)
 class Slice(View):
     ranges: tuple[range, ...]
@@ -66,10 +72,8 @@ class Slice(View):
         return TensorType(tuple(map(len, self.ranges)), source.dtype)
 
     def evaluate(self, *inputs: Array) -> Array:
-        slices = [
-            slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step) for indices in self.ranges
-        ]
-        return inputs[0][(*slices, ...)]
+        index: Any = (*map(as_slice, self.ranges), ...)  # NumPy's types take no bound of None
+        return np.asarray(inputs[0][index])
 
     def look(self, source: Layout) -> Layout:
         starts = tuple(indices.start for indices in self.ranges)

@@ -15,9 +15,10 @@ from compiler.kernels.address import Address
 from compiler.kernels.balanced_weights import TRIPLES_A_TURN
 from compiler.kernels.contraction import Vectors
 from compiler.kernels.emitter import Emitter
-from compiler.kernels.kernel import Sum, ceil_div, odd_lines
+from compiler.kernels.kernel import ceil_div, odd_lines
 from compiler.kernels.lanes import across_each, across_lanes
 from compiler.kernels.products import PairProducts
+from compiler.kernels.rows import Sum
 from compiler.kernels.staged_contraction import StagedContraction, StagedWriter
 from compiler.kernels.storage import CACHE_LINE
 from compiler.kernels.values import Index, Value

@@ -34,9 +34,8 @@ STRASSEN = Scheme(
 class BalancedWeights:
     """weights[d, c] = depth_scales[d] * balanced[d, c] * column_scales[c], where both scales are powers of two."""
 
-    triples: (
-        Array  # `balanced`, or Strassen's sums of it in turn, with rows t, third + t and 2 * third + t side by side
-    )
+    # `balanced`, or Strassen's sums of it in turn, with rows t, third + t and 2 * third + t side by side.
+    triples: Array
     depth_scales: Array
     column_scales: Array
     column_terms: Array  # the sums of w0 * w1; for Strassen, [vectors, products, lanes]

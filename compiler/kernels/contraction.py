@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
-from compiler.ir.graph import UINT8
+from compiler.ir.graph import BFLOAT16, UINT8, DType
 from compiler.ir.layout import Layout
 from compiler.ir.program import Program
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.contraction_schedule import Schedule
 from compiler.kernels.emitter import Emitter, Variable
 from compiler.kernels.functions import LIGHT_PROGRAM, weight_of
-from compiler.kernels.kernel import Kernel, Row, Sum, ceil_div, round_up, store_with_epilogue
-from compiler.kernels.products import Products
+from compiler.kernels.kernel import Kernel, ceil_div, round_up
+from compiler.kernels.products import BrainProducts, PairProducts, Products
+from compiler.kernels.rows import Row, Sum, store_with_epilogue
 from compiler.kernels.storage import CACHE_LINE
 from compiler.kernels.values import Index, Value
 
@@ -53,6 +54,14 @@ class Contraction(Kernel):
     @property
     def flops(self) -> int:
         return 2 * self.operands[-1].size * self.left_depth.size * self.products.terms
+
+    @property
+    def product_dtype(self) -> DType:
+        return BFLOAT16 if isinstance(self.products, BrainProducts) else super().product_dtype
+
+    @property
+    def applied_passes(self) -> set[str]:
+        return {"pair_products"} if isinstance(self.products, PairProducts) else set()
 
     @property
     def grid(self) -> tuple[int, int]:

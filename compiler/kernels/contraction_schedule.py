@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 from compiler.kernels.kernel import ceil_div, round_up
 from compiler.kernels.knobs import Knobs
@@ -25,13 +26,18 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Method:
-    is_staged: bool = False  # each task copies its rows first
+    changes_rows: bool = False  # by a prologue, or by rounding them
     is_paired: bool = False
     is_strassen: bool = False
 
     @property
     def is_balanced(self) -> bool:
         return self.is_paired or self.is_strassen
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether each task copies its rows first."""
+        return self.changes_rows or self.is_balanced
 
     @property
     def fold(self) -> int:
@@ -85,6 +91,7 @@ def choose_schedule(problem: Problem, target: Target, threads: int, knobs: Knobs
     return Schedule(rows, columns, row_tiles * rows, panels * columns, block * unit, prefetch)
 
 
+@lru_cache(maxsize=4096)
 def row_cycles(runs: int, run: int, columns: int, method: Method, target: Target) -> float:
     """For one row of the result, fitted to measurements. It decides between methods."""
     depth, inputs = runs * run, runs * ceil_div(run, target.lanes)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Any, TypeVar
 
@@ -41,19 +42,13 @@ class Operands:
 
     left: Place
     right: Place
-    weights: Array | None  # right's value, if it is constant
+    weights: Array | None  # right's value, if it is constant, so `right` is the key of what is prepared from it
     outer: Sequence[Place]  # the epilogue's other arguments, and then the result
     epilogue: Program
     prologue: Program | None = None
     sides: Sequence[Place] = ()  # the prologue's other arguments
     sample_rows: int = 1  # rows come in runs of this many that are known to be one sample's
     row_elements: int | None = None  # new input that each row brings, if less than its depth
-    is_planar: bool = False  # a conv's depth has its channels before its taps, in `left` and in `weights`
-
-    @property
-    def weights_key(self) -> Hashable:
-        """Operands with equal keys have equal `weights`."""
-        return self.right, self.is_planar
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -92,14 +87,13 @@ class Contractor:
             depth = products.arrange_depth(depth)
         steps = depth.size if weights is None else weights.shape[-2]
         column_bytes = steps * (right.layout if weights is None else weights).dtype.itemsize
+        input_bytes = (operands.row_elements or operands.depth.size) * depth.dtype.itemsize
         problem = Problem(
             batches=batches,
             rows=ceil_div(rows, method.fold),
             depth=steps // len(STRASSEN.right) if method.is_strassen else steps,
             columns=weights.shape[-1] if weights is not None and method.is_strassen else columns,
-            row_bytes=column_bytes
-            if method.is_staged
-            else (operands.row_elements or operands.depth.size) * depth.dtype.itemsize,
+            row_bytes=column_bytes if method.is_staged else input_bytes,
             column_bytes=column_bytes,
             operand_registers=products.operand_registers(self.target),
             packed=weights is not None,
@@ -113,7 +107,7 @@ class Contractor:
             constants = [right.seen_as(right.layout.with_axes([*batch, panels, by_step, (width, stride)]))]
         else:
             constants = self.once(
-                (operands.weights_key, *depth.axes, products, method, width),
+                (operands.right, *depth.axes, products, method, width),
                 lambda: [constant_storage(array) for array in (pack_panels(weights, width), *tables)],
             )
         return _launch(operands, depth, constants, products, method, schedule)
@@ -122,39 +116,33 @@ class Contractor:
         """Also gives the weights [batch..., steps, columns], and their tables."""
         weights, depth = operands.weights, operands.depth
         products = products_for(depth.dtype, operands.right.layout.dtype)
-        method = Method(is_staged=operands.prologue is not None)
+        method = Method(changes_rows=operands.prologue is not None)
         if weights is None:
             return products, method, None, []
         run, stride = (depth.merged().axes or [(1, 0)])[-1]
         if depth.dtype == FLOAT32 and stride == 1 and run >= _SHORTEST_STAGED_RUN:
             if self.target.rounds_to_bfloat16:
-                products, method = BrainProducts(FLOAT32), Method(is_staged=True)
+                products, method = BrainProducts(FLOAT32), Method(changes_rows=True)
             elif (chosen := self._choose_method(operands, run, knobs)).is_balanced and (
                 balanced := self.once(
-                    (operands.weights_key, chosen.is_strassen),
+                    (operands.right, chosen.is_strassen),
                     lambda: balance_weights(weights, self.target.lanes, chosen.is_strassen),
                 )
             ):
-                return (
-                    PairProducts(FLOAT32) if chosen.is_paired else products,
-                    chosen,
-                    balanced.triples,
-                    balanced.tables,
-                )
-        arranged = self.once(
-            (operands.weights_key, *depth.axes, products), lambda: products.arrange_weights(depth, weights)
-        )
+                products = PairProducts(FLOAT32) if chosen.is_paired else products
+                return products, chosen, balanced.triples, balanced.tables
+        arranged = self.once((operands.right, *depth.axes, products), lambda: products.arrange_weights(depth, weights))
         return products, method, arranged, []
 
     def _choose_method(self, operands: Operands, run: int, knobs: Knobs) -> Method:
         (_, rows, depth, columns), target = operands.shape, self.target
-        has_prologue = operands.prologue is not None
+        method_with = partial(Method, operands.prologue is not None)
         can_pair = "pair_products" in self.enabled and target.has_add_pipes and depth <= _DEEPEST_PAIRED
         can_halve = "strassen" in self.enabled and operands.sample_rows > 1 and target.lanes > 4
         can_halve = can_halve and depth <= _DEEPEST_STRASSEN
         pairings, halvings = (False, True)[: 1 + can_pair], (False, True)[: 1 + can_halve]
         fitting = [
-            Method(has_prologue or is_paired or is_strassen, is_paired, is_strassen)
+            method_with(is_paired, is_strassen)
             for is_paired, is_strassen in product(pairings, halvings)
             if rows >= (_FEWEST_STRASSEN_ROWS if is_strassen else FEWEST_BALANCED_ROWS * is_paired)
             and not (is_strassen and operands.sample_rows % 2 and operands.sample_rows < _FEWEST_STRASSEN_ROWS // 2)
@@ -162,7 +150,7 @@ class Contractor:
         best = min(fitting, key=lambda method: row_cycles(depth // run, run, columns, method, target))
         is_paired = knobs.choose("paired", pairings, best.is_paired)
         is_strassen = knobs.choose("strassen", halvings, best.is_strassen)
-        return Method(has_prologue or is_paired or is_strassen, is_paired, is_strassen)
+        return method_with(is_paired, is_strassen)
 
 
 def _launch(

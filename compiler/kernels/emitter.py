@@ -52,6 +52,17 @@ class Emitter:
     def finish(self) -> None:
         self.builder.ret(self.result.get().llvm)
 
+    def subroutine(self) -> "Emitter":
+        """For another function of the module, with a kernel's signature. LLVM's time grows faster than a function."""
+        inner = Emitter(self.builder.module, self.builder.module.get_unique_name("part"), self.target)
+        inner.builder.function.linkage, inner.scratch_sizes = "internal", self.scratch_sizes
+        return inner
+
+    def hand_over(self, subroutine: "Emitter", words: Address, task: Value) -> None:
+        """Returns what the subroutine does."""
+        arguments = [words.llvm, task.llvm, self.builder.function.args[2]]
+        self.builder.ret(self.builder.call(subroutine.builder.function, arguments, tail=True))
+
     def widened_for(self, dtypes: Iterable[DType]) -> "Emitter":
         """With as many lanes as fill a register, if all these dtypes are narrower than 32 bits."""
         factor = max(4 // max(dtype.itemsize for dtype in dtypes), 1)

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 from llvmlite import ir
 
+from compiler.ir.functions import TRIGONOMETRY
 from compiler.ir.graph import FLOAT32, INT32
-from compiler.ir.program import TRIGONOMETRY, Argument, Call, Literal, Program
+from compiler.ir.program import Argument, Call, Literal, Program
 from compiler.kernels import vector_math
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.halves import convert

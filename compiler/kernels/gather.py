@@ -7,8 +7,9 @@ from compiler.ir.program import Program
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import EMITTERS
-from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Row, ceil_div, emit_whole
+from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, ceil_div, emit_whole
 from compiler.kernels.pointwise import PointwiseLoop
+from compiler.kernels.rows import Row
 from compiler.kernels.values import INDEX, Value
 
 

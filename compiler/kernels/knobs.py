@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from compiler.ir.graph import Shape
 
+# Every name is listed, so that a misspelt one can be refused in a record or an option.
+FAMILIES = ("matmul", "conv", "stencil", "attention")
+ChoiceName = Literal["winograd", "filter_parts", "paired", "strassen", "prefetch"]
+SplitName = Literal["rows", "columns", "depth", "tiles", "lines", "pixels", "queries"]
 Setting = bool | int | str | Shape
 Settings = Mapping[str, Setting]
 _Option = TypeVar("_Option", bound=bool | int | str)
@@ -42,14 +46,14 @@ class Knobs:
     settings: Settings = field(default_factory=dict)
     declared: dict[str, Choice | Split] = field(default_factory=dict)
 
-    def choose(self, name: str, options: Iterable[_Option], default: _Option) -> _Option:
+    def choose(self, name: ChoiceName, options: Iterable[_Option], default: _Option) -> _Option:
         offered = tuple(options)
         value = next((option for option in offered if option == self.settings.get(name)), default)
         if len(offered) > 1:
             self.declared[name] = Choice(offered, value)
         return value
 
-    def split(self, name: str, extent: int, default: Shape, most: Shape) -> Shape:
+    def split(self, name: SplitName, extent: int, default: Shape, most: Shape) -> Shape:
         wanted = self.settings.get(name)
         if not isinstance(wanted, tuple) or len(wanted) != len(most):
             wanted = default

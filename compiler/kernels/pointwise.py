@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from compiler.ir.functions import neutral_element
 from compiler.ir.graph import FLOAT32, FLOAT64, Shape
 from compiler.ir.layout import Layout, merge_axes
-from compiler.ir.program import Argument, Call, Program, Statistic, neutral_element
+from compiler.ir.program import Argument, Call, Program, Statistic
 from compiler.ir.views import broadcast_shape
 from compiler.kernels.address import Address, first_lanes, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import EMITTERS, LIGHT_PROGRAM, emit_steps, weight_of
-from compiler.kernels.kernel import LONGEST_FLOAT32_SUM, TASK_ELEMENTS, Kernel, Row, ceil_div, round_up
+from compiler.kernels.kernel import LONGEST_FLOAT32_SUM, TASK_ELEMENTS, Kernel, ceil_div, round_up
 from compiler.kernels.lanes import across_lanes
+from compiler.kernels.rows import Row
 from compiler.kernels.values import Index, Value
 
 _LARGEST_STASH = 1 << 16  # bytes of scratch for the values that a later sweep would compute again

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 from compiler.ir.build import constant_value
 from compiler.ir.contractions import Conv, MatMul, Pool
@@ -31,13 +32,17 @@ def _anchor(op: Op) -> Op:
     return op.anchor if isinstance(op, Fused) else op
 
 
+def _group_width(node: Node) -> int:
+    """The channels that each result of a conv or a pool reads."""
+    return node.inputs[1].shape[-2] if isinstance(_anchor(node.op), Conv) else 1
+
+
 def _is_stencil(node: Node) -> bool:
     """A pool, or a conv whose groups are too narrow to fill a contraction's vectors."""
     op = _anchor(node.op)
     if not isinstance(op, Conv):
         return isinstance(op, Pool)
-    width = node.inputs[1].shape[-2]
-    return op.groups > 1 and node.shape[-1] == node.inputs[0].shape[-1] and width <= _WIDEST_STENCIL_GROUP
+    return op.groups > 1 and node.shape[-1] == node.inputs[0].shape[-1] and _group_width(node) <= _WIDEST_STENCIL_GROUP
 
 
 def can_read(node: Node, position: int, layout: Layout) -> bool:
@@ -64,13 +69,15 @@ def select_kernel(
         case Pointwise():
             return Launch(PointwiseLoop.over(layouts_of([*inputs, result]), op.program, op.axes), [*inputs, result])
         case Assemble() | PointwiseAssemble():
-            return _assemble(as_pointwise_assemble(op, node.type), inputs, result)
+            return _assemble(
+                as_pointwise_assemble(op, node.type), inputs, result, "vectorise_copies" in contractor.enabled
+            )
         case Gather():
             return _gather(op, inputs[0], inputs[1], result)
         case Scatter():
             return Launch(Update(layouts_of([*inputs, result]), op.function), [*inputs, result])
-        case Pool() | Conv() if _is_stencil(node) and _group_width(op, inputs) <= contractor.target.lanes:
-            return _stencil(op, inputs[:arity], outer, epilogue, contractor.target, tuning)
+        case Pool() | Conv() if _is_stencil(node) and (group_width := _group_width(node)) <= contractor.target.lanes:
+            return _stencil(op, group_width, inputs[:arity], outer, epilogue, contractor.target, tuning)
         case Conv() | MatMul():
             weights, sides = constant_value(node.inputs[1]), inputs[2:arity]
             operands = Operands(inputs[0], inputs[1], weights, outer, epilogue, prologue, sides, sample_rows)
@@ -82,40 +89,44 @@ def select_kernel(
     return None
 
 
-def _group_width(op: Pool | Conv, inputs: Sequence[Place]) -> int:
-    return inputs[1].layout.shape[-2] if isinstance(op, Conv) else 1
-
-
 def _stencil(
-    op: Pool | Conv, inputs: Sequence[Place], outer: list[Place], epilogue: Program, target: Target, tuning: Tuning
+    op: Pool | Conv,
+    group_width: int,
+    inputs: Sequence[Place],
+    outer: list[Place],
+    epilogue: Program,
+    target: Target,
+    tuning: Tuning,
 ) -> Launch:
     (image, *weights), window = inputs, op.window
     places = [image.seen_as(window.look(image.layout)), *weights, *outer]
     *planes, height, width, channels = outer[-1].layout.shape
     function = op.function if isinstance(op, Pool) else "add"
-    form = f"{function} of {image.layout.dtype}, {window}, groups of {_group_width(op, inputs)}"
+    form = f"{function} of {image.layout.dtype}, {window}, groups of {group_width}"
     task = Task("stencil", form, (math.prod(planes), height, width, channels))
     knobs = Knobs(tuning(task))
     # Wider groups are bound by their arithmetic, and strided pools by memory.
-    is_shared = len(window.size) > 1 and (_group_width(op, inputs) if weights else max(window.strides)) == 1
+    is_shared = len(window.size) > 1 and (group_width if weights else max(window.strides)) == 1
     tile = choose_stencil_tile(
         height, width, ceil_div(window.size[-2], window.strides[-2]) if is_shared else 1, target, knobs
     )
     return Launch(Stencil(layouts_of(places), function, bool(weights), epilogue, tile), places, Decision(task, knobs))
 
 
-def _assemble(op: PointwiseAssemble, inputs: Sequence[Place], result: Place) -> Launch | None:
-    places: list[Place] = []
-    kernels: list[Kernel] = []
+def _assemble(op: PointwiseAssemble, inputs: Sequence[Place], result: Place, is_vectorised: bool) -> Launch | None:
+    pieces = []
     for (program, sources), corner in zip(op.split(inputs), op.assemble.corners, strict=True):
         shape = broadcast_shape(*(source.layout.shape for source in sources))
-        operands = [*sources, result.seen_as(result.layout.box(corner, shape))]
-        if not (program.is_identity and operands[0] == operands[1]):
-            layouts = layouts_of(operands)
-            transpose = BlockTranspose.over(*layouts) if program.is_identity else None
-            kernels.append(transpose or PointwiseLoop.over(layouts, program))
-            places += operands
-    return Launch(Pieces(layouts_of(places), tuple(kernels)), places) if places else None
+        places = [*sources, result.seen_as(result.layout.box(corner, shape))]
+        if not (program.is_identity and places[0] == places[1]):
+            pieces.append(Launch(_piece_kernel(layouts_of(places), program), places))
+    return Pieces.launch(pieces, is_vectorised) if pieces else None
+
+
+@lru_cache(maxsize=256)
+def _piece_kernel(operands: tuple[Layout, ...], program: Program) -> Kernel:
+    transpose = BlockTranspose.over(*operands) if program.is_identity else None
+    return transpose or PointwiseLoop.over(operands, program)
 
 
 def _gather(op: Gather, table: Place, indices: Place, result: Place) -> Launch:

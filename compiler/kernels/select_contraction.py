@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from compiler.ir.contractions import Conv
+from compiler.ir.graph import Array
 from compiler.ir.layout import Layout
 from compiler.kernels.contractor import Contractor, Operands
 from compiler.kernels.kernel import Launch
 from compiler.kernels.knobs import Decision, Knobs, Task, Tuning
 from compiler.kernels.select_winograd import winograd_launch
-from compiler.kernels.storage import Place
+from compiler.kernels.storage import Place, constant_storage
 
 
 def _as_matmul(operands: Operands) -> Operands:
@@ -33,7 +35,7 @@ def _as_matmul(operands: Operands) -> Operands:
     )
 
 
-def _as_conv(op: Conv, operands: Operands) -> Operands:
+def _as_conv(op: Conv, operands: Operands, contractor: Contractor) -> Operands:
     """From a `Conv`'s own inputs. Its groups are the batch."""
 
     def by_group(layout: Layout) -> Layout:
@@ -54,23 +56,28 @@ def _as_conv(op: Conv, operands: Operands) -> Operands:
         filters = filters.seen_as(Layout(matrix, (count, 1), weights.dtype))
         weights = weights.reshape(-1, op.groups, count // op.groups).swapaxes(0, 1)
     left, *sides = patches([operands.left, *operands.sides])
-    is_planar = weights is not None and not sides and left.layout.strides[-2] == 1 and channels > 1
-    if weights is not None and is_planar:
+    right = filters.seen_as(by_group(filters.layout))
+    if weights is not None and not sides and left.layout.strides[-2] == 1 and channels > 1:
         # In an image of planes, the neighbours in memory are along a line of the window, so the depth ends there.
         first = len(left.layout.shape) - len(taps) - 1
         left = left.seen_as(left.layout.pick([*range(first), -1, *range(first, first + len(taps))]))
-        weights = weights.reshape(op.groups, -1, channels, weights.shape[-1]).swapaxes(1, 2).reshape(weights.shape)
+        right, weights = contractor.once((right, _channels_first), partial(_channels_first, weights, channels))
     return replace(
         operands,
         left=left,
         sides=sides,
-        right=filters.seen_as(by_group(filters.layout)),
+        right=right,
         weights=weights,
         outer=[place.seen_as(by_group(place.layout)) for place in operands.outer],
         sample_rows=math.prod(operands.outer[-1].layout.shape[1:-1]),
         row_elements=channels * math.prod(map(min, op.window.strides, op.window.size)),
-        is_planar=is_planar,
     )
+
+
+def _channels_first(weights: Array, channels: int) -> tuple[Place, Array]:
+    """[groups, taps * channels, filters] as [groups, channels * taps, filters], in a place of their own."""
+    reordered = weights.reshape(len(weights), -1, channels, weights.shape[-1]).swapaxes(1, 2).reshape(weights.shape)
+    return constant_storage(reordered), reordered
 
 
 def _decision(family: str, form: str, operands: Operands, tuning: Tuning) -> Decision:
@@ -86,7 +93,7 @@ def matmul_launch(operands: Operands, contractor: Contractor, tuning: Tuning) ->
 
 
 def conv_launch(op: Conv, operands: Operands, contractor: Contractor, tuning: Tuning) -> Launch:
-    patches = _as_conv(op, operands)
+    patches = _as_conv(op, operands, contractor)
     decision = _decision("conv", f", {op.window}", patches, tuning)
     launch = winograd_launch(op, operands, contractor, decision.knobs) or contractor.contract(patches, decision.knobs)
     return replace(launch, decision=decision)

@@ -11,7 +11,8 @@ from compiler.kernels.address import Address, first_lanes, offset_of
 from compiler.kernels.contraction import Contraction, TaskWriter
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import emit_program
-from compiler.kernels.kernel import Row, odd_lines
+from compiler.kernels.kernel import odd_lines
+from compiler.kernels.rows import Row
 from compiler.kernels.values import Index, Value
 
 

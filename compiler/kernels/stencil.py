@@ -1,24 +1,28 @@
 """Pools, and convs with narrow groups: a vector of channels is reduced over its window, with no help from others."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
 from compiler.ir.contractions import sum_dtype
+from compiler.ir.functions import neutral_element
 from compiler.ir.graph import FLOAT32, FLOAT64, Shape
-from compiler.ir.program import Program, neutral_element
+from compiler.ir.program import Program
 from compiler.kernels.address import Address, offset_of
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.functions import EMITTERS
 from compiler.kernels.halves import convert
-from compiler.kernels.kernel import LONGEST_FLOAT32_SUM, TASK_ELEMENTS, Kernel, Row, Sum, ceil_div, store_with_epilogue
+from compiler.kernels.kernel import LONGEST_FLOAT32_SUM, TASK_ELEMENTS, Kernel, ceil_div
 from compiler.kernels.knobs import Knobs
+from compiler.kernels.rows import Row, Sum, store_with_epilogue
 from compiler.kernels.values import Index, Value
 from compiler.target import Target
 
 _MOST_PIXELS = 8
 _MOST_LINES = 4
+_LONGEST_RUN = 16  # of a line's taps in one turn of the loop, so that the code does not grow with the window
 _MOST_UNROLLED_TAPS = 9  # unrolled, each load keeps one stride, which the CPU's prefetcher can follow
 
 
@@ -92,34 +96,48 @@ class Stencil(Kernel):
                     sums.append(Sum(total, rows, channel, count))
                 store_with_epilogue(code, self.epilogue, sums)
 
+    def _tap_runs(self, code: Emitter) -> Iterator[tuple[Index, Index, int]]:
+        """Walks the window, giving the offset in the image of each run of taps, its first tap, and its length."""
+        image = self.operands[0]
+        lines, (taps, tap_stride) = image.pick(range(self._rank - 1, len(image.shape) - 2)), image.axes[-2]
+        is_unrolled = lines.size * taps * self._group_width <= _MOST_UNROLLED_TAPS
+        for line in range(lines.size) if is_unrolled else (at for at, _ in code.pieces(lines.size, 1)):
+            if taps <= _LONGEST_RUN:
+                yield offset_of(lines, line), line * taps, taps
+            else:
+                for first, length in code.pieces(taps, _LONGEST_RUN):
+                    yield offset_of(lines, line) + first * tap_stride, line * taps + first, length
+
+    def _readers(self, taps: int) -> dict[int, list[tuple[int, int]]]:
+        """For each offset along a line of the image, in order, the tile's pixels that read it and with which tap."""
+        strides, readers = self.operands[0].strides, defaultdict(list)
+        for at, tap in product(range(self.tile[1]), range(taps)):
+            readers[at * strides[self._rank - 2] + tap * strides[-2]].append((at, tap))
+        return dict(sorted(readers.items()))
+
     def _reduce(self, code: Emitter, corner: Address, weights: Address, channel: Index, count: int) -> list[Value]:
         image, (lines, pixels), width = self.operands[0], self.tile, self._group_width
-        tap_lines = image.pick(range(self._rank - 1, len(image.shape) - 2))
-        (taps, tap_stride), (line_stride, pixel_stride) = image.axes[-2], image.strides[self._rank - 3 : self._rank - 1]
         result = sum_dtype(image.dtype, self.operands[1].dtype) if self.weighted else image.dtype
-        is_long_sum = self.function == "add" and result == FLOAT32 and tap_lines.size * taps > LONGEST_FLOAT32_SUM
-        dtype = FLOAT64 if is_long_sum else result
+        is_long = math.prod(image.shape[self._rank - 1 : -1]) > LONGEST_FLOAT32_SUM
+        dtype = FLOAT64 if is_long and self.function == "add" and result == FLOAT32 else result
         neutral = code.vector(neutral_element(self.function, dtype), dtype)
         totals = [[code.variable(neutral) for _ in range(pixels)] for _ in range(lines)]
-        readers: dict[int, list[tuple[int, int]]] = {}
-        for at, tap in product(range(pixels), range(taps)):
-            readers.setdefault(at * pixel_stride + tap * tap_stride, []).append((at, tap))
-        is_unrolled = tap_lines.size * taps * width <= _MOST_UNROLLED_TAPS
-        for tap_line in range(tap_lines.size) if is_unrolled else (at for at, _ in code.pieces(tap_lines.size, 1)):
-            start = corner + offset_of(tap_lines, tap_line) + channel * image.strides[-1]
+        for run_offset, first_tap, taps in self._tap_runs(code):
+            start = corner + run_offset + channel * image.strides[-1]
             sums = [[variable.get() for variable in line] for line in totals]
             for member in range(width):
                 # Each lane takes this member of its own group.
                 picks = [min(lane, count - 1) // width * width + member for lane in range(code.lanes)]
                 rows = (
-                    Row.of(weights, self.operands[1], (tap_line * taps + tap) * width + member)
+                    Row.of(weights, self.operands[1], (first_tap + tap) * width + member)
                     for tap in range(taps * self.weighted)
                 )
                 factors = [convert(row.load(code, channel, count), result).to(dtype) for row in rows]
-                for y, offset in product(range(lines), sorted(readers)):
-                    value = Row(start + (y * line_stride + offset), image.strides[-1]).load(code, 0, count).to(dtype)
+                for y, (offset, readers) in product(range(lines), self._readers(taps).items()):
+                    pixel = Row(start + (y * image.strides[self._rank - 3] + offset), image.strides[-1])
+                    value = pixel.load(code, 0, count).to(dtype)
                     value = value.shuffle(picks) if width > 1 else value
-                    for at, tap in readers[offset]:
+                    for at, tap in readers:
                         sums[y][at] = EMITTERS[self.function](value * factors[tap] if factors else value, sums[y][at])
             for variable, total in zip(chain(*totals), chain(*sums), strict=True):
                 variable.set(total)

@@ -1,5 +1,6 @@
 """Buffers, and the places in them that kernels read and write."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from compiler.ir.build import constant_value
@@ -24,6 +25,10 @@ class Place:
     buffer: Buffer
     layout: Layout
 
+    @property
+    def byte_offset(self) -> int:
+        return self.layout.offset * self.layout.dtype.itemsize
+
     def seen_as(self, layout: Layout | None) -> "Place":
         assert layout is not None
         return Place(self.buffer, layout)
@@ -38,3 +43,11 @@ def constant_storage(array: Array) -> Place:
 def own_storage(node: Node) -> Place:
     array = constant_value(node)
     return Place(Buffer(node.type.nbytes), Layout.dense(node.type)) if array is None else constant_storage(array)
+
+
+def in_a_row(buffers: Iterable[Buffer]) -> tuple[dict[Buffer, int], int]:
+    """Their offsets, and the bytes that they take."""
+    offsets, end = {}, 0
+    for buffer in dict.fromkeys(buffers):
+        offsets[buffer], end = end, end + aligned(buffer.nbytes)
+    return offsets, end

@@ -31,6 +31,10 @@ class StrassenContraction(BalancedContraction):
     def rows(self) -> int:
         return super().rows // self.sample_rows * round_up(self.sample_rows, 2)
 
+    @property
+    def applied_passes(self) -> set[str]:
+        return {"strassen", *super().applied_passes}
+
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         _StrassenWriter(self, code, addresses, task).write()
 

@@ -11,14 +11,15 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, product
 
-from compiler.ir.graph import FLOAT32, Array
+from compiler.ir.graph import FLOAT32, Array, DType
 from compiler.ir.program import Program
 from compiler.kernels.address import Address
 from compiler.kernels.contraction import Contraction
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.halves import convert
-from compiler.kernels.kernel import Kernel, Row, Sum, ceil_div, store_with_epilogue
+from compiler.kernels.kernel import Kernel, ceil_div
 from compiler.kernels.lanes import across_lanes
+from compiler.kernels.rows import Row, Sum, store_with_epilogue
 from compiler.kernels.values import Index, Value
 from compiler.kernels.winograd_transforms import Transform
 
@@ -54,6 +55,14 @@ class WinogradConv(Kernel):
         """Of the direct conv, so that rates compare."""
         taps = self.transforms[0].taps * self.transforms[1].taps
         return 2 * self.operands[-1].size * self.products.operands[0].shape[-1] * taps
+
+    @property
+    def product_dtype(self) -> DType:
+        return self.products.product_dtype
+
+    @property
+    def applied_passes(self) -> set[str]:
+        return {"winograd", *self.products.applied_passes}
 
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
         _TaskWriter(self, code, addresses, task).write()

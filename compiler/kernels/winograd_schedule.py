@@ -47,9 +47,9 @@ def choose_winograd(
         return samples * math.prod(counts)
 
     def cycles(rows: int, runs: int, repeats: int, extra: float, exact: Target) -> float:
-        methods = [Method(is_staged=exact.rounds_to_bfloat16)]
+        methods = [Method(changes_rows=exact.rounds_to_bfloat16)]
         if exact.has_add_pipes and not exact.rounds_to_bfloat16 and rows >= FEWEST_BALANCED_ROWS:
-            methods.append(Method(is_staged=True, is_paired=True))
+            methods.append(Method(is_paired=True))
         each = groups * min(row_cycles(runs, channels, filters // groups, method, exact) for method in methods)
         weight_bytes = repeats * runs * channels * filters * (2 if exact.rounds_to_bfloat16 else 4)
         # Computing and fetching overlap, but not fully.

@@ -25,6 +25,7 @@ from compiler.passes.simplify_views import simplify_views
 from compiler.passes.sink_views import sink_views
 from compiler.passes.split_samples import split_samples
 from compiler.passes.swap_pools import swap_pools
+from compiler.progress import PROGRESS
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def run_passes(graph: Graph, enabled: Collection[str]) -> Iterator[tuple[str, Pa
     """Gives each pass's name, log and result in turn."""
     for entry in PASSES:
         if entry.name in enabled:
+            PROGRESS.debug("pass %s", entry.name)
             log = PassLog()
             result = entry.run(graph, log)
             if log.fired:

@@ -17,6 +17,7 @@ from compiler.passes.log import PassLog
 Policy = Callable[[Node], Hashable | None]  # ops with equal keys can be joined; None for an op of another kind
 Level = list[Node]  # one node of each branch
 
+_FEWEST_BRANCHES = 3
 _COPY_COST = 2  # in reads of as many bytes
 
 
@@ -33,16 +34,16 @@ def batch_matmul_policy(node: Node) -> Hashable | None:
     return node.inputs[1].shape[:-2] if isinstance(node.op, MatMul) and dense_policy(node) is None else None
 
 
-def combine_parallel(graph: Graph, log: PassLog, policy: Policy, fewest_branches: int = 3) -> Graph:
+def combine_parallel(graph: Graph, log: PassLog, policy: Policy) -> Graph:
     groups: dict[Hashable, Level] = defaultdict(list)
     for node in graph.nodes:
         if (key := policy(node)) is not None and node.inputs[1].is_known and not node.is_known:
             groups[node.inputs[0], node.inputs[1].dtype, key].append(node)
     levels_above: dict[Node, list[Level]] = {}
     for siblings in groups.values():
-        if 1 < len(siblings) < fewest_branches:
-            log.refuse(siblings[0], f"{len(siblings)} branches are fewer than {fewest_branches}")
-        if len(siblings) >= fewest_branches:
+        if 1 < len(siblings) < _FEWEST_BRANCHES:
+            log.refuse(siblings[0], f"{len(siblings)} branches are fewer than {_FEWEST_BRANCHES}")
+        if len(siblings) >= _FEWEST_BRANCHES:
             levels = [siblings]
             while following := _next_level(graph, levels[-1]):
                 levels.append(following)
@@ -61,7 +62,7 @@ def combine_parallel(graph: Graph, log: PassLog, policy: Policy, fewest_branches
             slices.update(zip(levels[-1], _combine(levels, current[levels[0][0].inputs[0]]), strict=True))
         return slices.get(node)
 
-    return graph.rebuild(replace)
+    return graph.rebuild(replace) if log.fired else graph
 
 
 def _sole_reader(graph: Graph, node: Node) -> Node | None:

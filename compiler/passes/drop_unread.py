@@ -9,7 +9,7 @@ from compiler.ir import build
 from compiler.ir.axes import source_axes, with_extent
 from compiler.ir.contractions import Conv, Window
 from compiler.ir.graph import Graph, Node, Op
-from compiler.ir.views import Reshape, Slice
+from compiler.ir.views import Reshape, Slice, as_slice
 from compiler.passes.log import PassLog
 
 Part = tuple[range, ...]
@@ -55,7 +55,7 @@ def _plan(node: Node, wanted: Part) -> tuple[Part, Op, list[Part]]:
     op, part, needs = node.op, list(_whole(node)), [list(_whole(source)) for source in node.inputs]
     if isinstance(op, Slice):
         inner = zip(op.ranges, wanted, strict=True)
-        return wanted, op, [tuple(own[_as_slice(indices)] for own, indices in inner)]
+        return wanted, op, [tuple(own[as_slice(indices)] for own, indices in inner)]
     for axis, indices in enumerate(wanted):
         if isinstance(op, Conv) and 0 < axis < node.rank - 1 and indices.step > 0:
             op, needs[0][axis] = _narrowed_conv(op, axis - 1, indices)
@@ -66,10 +66,6 @@ def _plan(node: Node, wanted: Part) -> tuple[Part, Op, list[Part]]:
                 if along is not None:
                     need[along] = indices
     return tuple(part), op, [tuple(need) for need in needs]
-
-
-def _as_slice(indices: range) -> slice:
-    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
 
 
 def _keeps_extent(node: Node, axis: int, axes: list[int | None]) -> bool:

@@ -9,10 +9,13 @@ import numpy as np
 
 from compiler.ir import build
 from compiler.ir.contractions import Conv, MatMul, Pool
-from compiler.ir.graph import INT8, INT32, UINT8, Array, Node
+from compiler.ir.evaluate import known_value
+from compiler.ir.graph import INT8, INT32, UINT8, Node
 from compiler.ir.ops import Assemble, Gather
 from compiler.ir.views import Reshape, Transpose, View
 from compiler.passes.rewrite import Refusal, Uses
+
+_FARTHEST = 16  # views and pads that are looked through, so that a long chain of them is not walked again and again
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ def fold_quantisation(node: Node, uses: Uses) -> Node | Refusal | None:
         return _integer_product(node.op, data, weights) if data and weights else None
     if isinstance(node.op, Gather) or (isinstance(node.op, Pool) and node.op.function == "max"):
         source = _stored(node.inputs[0], padding=-np.inf if isinstance(node.op, Pool) else None)
-        if source and source.is_per_tensor and source.scale.is_known and _value(source.scale).item() > 0:
+        if source and source.is_per_tensor and source.scale.is_known and known_value(source.scale).item() > 0:
             return source.holding(build.apply(node.op, source.values, *node.inputs[1:])).dequantized()
     if build.is_call(node, "quantize") and (source := _stored(node.inputs[0])):
         _, scale, zero = node.inputs
@@ -53,23 +56,23 @@ def fold_quantisation(node: Node, uses: Uses) -> Node | Refusal | None:
     return None
 
 
-def _value(node: Node) -> Array:
-    return build.folded(node).op.evaluate()
-
-
 def _equal(first: Node, second: Node) -> bool:
-    return first.is_known and second.is_known and bool(np.all(_value(first) == _value(second)))
+    return first.is_known and second.is_known and bool(np.all(known_value(first) == known_value(second)))
 
 
-def _stored(node: Node, padding: float | None = None) -> _Stored | None:
+def _stored(node: Node, padding: float | None = None, reach: int = _FARTHEST) -> _Stored | None:
     """The integers behind a value, looking through views and through a pad with this value."""
     if build.is_call(node, "dequantize"):
         return _Stored(*node.inputs) if node.inputs[0].dtype in (INT8, UINT8) else None
-    if isinstance(node.op, View) and (inner := _stored(node.inputs[0])):
+    if not reach:
+        return None
+    if isinstance(node.op, View) and (inner := _stored(node.inputs[0], reach=reach - 1)):
         return _viewed(inner, node.op)
-    if isinstance(node.op, Assemble) and padding is not None and (inner := _stored(node.inputs[0], padding)):
+    if isinstance(node.op, Assemble) and padding is not None and (inner := _stored(node.inputs[0], padding, reach - 1)):
         borders = node.inputs[1:]
-        if inner.is_per_tensor and all(border.is_known and (_value(border) == padding).all() for border in borders):
+        if inner.is_per_tensor and all(
+            border.is_known and (known_value(border) == padding).all() for border in borders
+        ):
             fill = inner.zero if padding == 0 else build.constant(np.iinfo(inner.values.dtype).min, inner.values.dtype)
             slabs = (build.folded(build.broadcast(fill, border.shape)) for border in borders)
             return inner.holding(build.apply(node.op, inner.values, *slabs))
@@ -98,12 +101,12 @@ def _unsigned(stored: _Stored) -> _Stored:
     )
 
 
-def _plus_128(signed: Node) -> Node:
+def _plus_128(signed: Node, reach: int = _FARTHEST) -> Node:
     """Moved up to where the bytes are made, so that it is no kernel of its own."""
     if build.is_call(signed, "quantize"):
         return build.pointwise("quantize", [*signed.inputs[:2], _plus_128(signed.inputs[2])], UINT8)
-    if isinstance(signed.op, View | Assemble):
-        return build.folded(build.apply(signed.op, *map(_plus_128, signed.inputs)))
+    if reach and isinstance(signed.op, View | Assemble):
+        return build.folded(build.apply(signed.op, *(_plus_128(source, reach - 1) for source in signed.inputs)))
     return build.folded(build.call("xor", build.cast(signed, UINT8), 128))
 
 
@@ -117,7 +120,7 @@ def _integer_product(op: Conv | MatMul, data: _Stored, weights: _Stored) -> Node
     ):
         return Refusal("a scale or a zero point varies along the summed axis")
     data = _unsigned(data)
-    centred = _value(weights.values).astype(np.int16) - _value(weights.zero)
+    centred = known_value(weights.values).astype(np.int16) - known_value(weights.zero)
     # The smallest shift of each column that lets it fit in int8. For symmetric weights there is none.
     shift = np.maximum(centred.max(depth_axes, keepdims=True) - 127, 0) + np.minimum(
         centred.min(depth_axes, keepdims=True) + 128, 0

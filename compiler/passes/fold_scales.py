@@ -9,10 +9,18 @@ from compiler.ir import build
 from compiler.ir.contractions import Conv, MatMul
 from compiler.ir.graph import FLOAT32, Array, Node
 from compiler.ir.ops import Constant
-from compiler.passes.rewrite import Uses
+from compiler.passes.rewrite import Refusal, Uses
 
 
-def fold_scales(node: Node, uses: Uses) -> Node | None:
+def fold_scales(node: Node, uses: Uses) -> Node | Refusal | None:
+    try:
+        with np.errstate(over="raise", invalid="ignore"):
+            return _folded(node, uses)
+    except FloatingPointError:
+        return Refusal("a folded constant would overflow")
+
+
+def _folded(node: Node, uses: Uses) -> Node | None:
     if (scaled := _split(node, "mul", uses)) and scaled[1].all():  # inf * 0 would turn a whole channel into NaN
         source, scale = scaled
         if _has_weights(source):

@@ -13,6 +13,8 @@ from compiler.ir.ops import Assemble, Pointwise
 from compiler.ir.program import Program
 from compiler.passes.rewrite import Refusal, Uses
 
+_MOST_PIECES = 32  # past this, a chain of concats would be walked, and its ops copied, once for each of its links
+
 
 def _refuse_no_ops(no_ops: int, pieces: int) -> Refusal | None:
     limit = max(1, pieces // 4)
@@ -21,11 +23,15 @@ def _refuse_no_ops(no_ops: int, pieces: int) -> Refusal | None:
 
 def _flattened(whole: Node, uses: Uses) -> list[tuple[Node, Shape]]:
     """The pieces and their corners."""
-    pieces = []
+    pieces: list[tuple[Node, Shape]] = []
     pending = [(whole, (0,) * whole.rank)]
     while pending:
         node, corner = pending.pop()
-        if isinstance(node.op, Assemble) and (uses[node] == 1 or node is whole):
+        if (
+            isinstance(node.op, Assemble)
+            and (uses[node] == 1 or node is whole)
+            and len(pieces) + len(pending) < _MOST_PIECES
+        ):
             moved = [tuple(map(sum, zip(corner, inner, strict=True))) for inner in node.op.corners]
             pending += reversed(list(zip(node.inputs, moved, strict=True)))
         else:
@@ -48,6 +54,8 @@ def push_into_concat(node: Node, uses: Uses) -> Node | Refusal | None:
     if uses[whole] > 1:
         return Refusal("the concat has another reader")
     pieces = _flattened(whole, uses)
+    if len(pieces) > _MOST_PIECES:
+        return Refusal(f"the concat has more than {_MOST_PIECES} pieces")
     if refusal := _refuse_no_ops(sum(uses[piece] > 1 and not piece.is_known for piece, _ in pieces), len(pieces)):
         return refusal
     results = []

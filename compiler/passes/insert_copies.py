@@ -30,5 +30,5 @@ def insert_copies(graph: Graph, log: PassLog) -> Graph:
         layouts[updated] = seen or own_storage(updated).layout
         return updated
 
-    outputs = graph.rebuild(with_copies).outputs
-    return Graph(graph.inputs, tuple(node if layouts[node].is_dense else copied(node) for node in outputs))
+    graph = graph.rebuild(with_copies)
+    return graph.with_outputs(node if layouts[node].is_dense else copied(node) for node in graph.outputs)

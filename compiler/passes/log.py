@@ -8,7 +8,7 @@ from compiler.ir.graph import Node
 @dataclass
 class PassLog:
     fired: int = 0
-    refusals: list[tuple[tuple[str, ...], str]] = field(default_factory=list)  # ONNX nodes, and the reason
+    refusals: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)  # for each reason, the nodes' origins
 
     def refuse(self, node: Node, reason: str) -> None:
-        self.refusals.append((node.origins, reason))
+        self.refusals.setdefault(reason, []).append(node.origins)

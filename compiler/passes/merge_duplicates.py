@@ -1,5 +1,6 @@
 """Common subexpressions: the same op on the same inputs is computed once."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 
 from compiler.ir.build import constant_value
@@ -11,17 +12,20 @@ _LARGEST_COMPARED_CONSTANT = 1024  # elements; exporters repeat scalars and shap
 
 
 def merge_duplicates(graph: Graph, log: PassLog) -> Graph:
-    first: dict[Hashable, Node] = {}
+    alike: dict[Hashable, list[Node]] = defaultdict(list)
 
     def merge(node: Node, current: dict[Node, Node]) -> Node:
         updated = node.with_inputs(current[source] for source in node.inputs)
-        kept = first.setdefault(_identity(updated), updated)
-        if kept is not updated and node.inputs:
-            kept.origins = joined_origins([kept, node])
-            log.fired += 1
-        return kept
+        group = alike[_identity(updated)]
+        group.append(updated)
+        return group[0]
 
-    return graph.rebuild(merge)
+    merged = graph.rebuild(merge)
+    for kept, *others in alike.values():
+        if others and kept.inputs:
+            kept.origins = joined_origins([kept, *others])
+            log.fired += len(others)
+    return merged
 
 
 def _identity(node: Node) -> Hashable:

@@ -1,6 +1,7 @@
 """Lays the buffers out in one arena. Those that are never alive together share memory, which keeps them in cache."""
 
-from bisect import insort
+import sys
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -14,24 +15,32 @@ def lay_out_arena(steps: Sequence[Sequence[Buffer]], reuse: bool) -> tuple[dict[
     for buffer, position in last_step.items():
         dying[position].append(buffer)
     offsets: dict[Buffer, int] = {}
-    alive: list[tuple[int, int]] = []
+    gaps = [(0, sys.maxsize)]  # where each starts and ends, in order
     reused = high_water = 0
     for position, buffers in enumerate(steps):
         for buffer in buffers:
             if buffer not in offsets:
-                start = offsets[buffer] = _first_gap(alive, buffer.nbytes)
-                insort(alive, (start, start + buffer.nbytes))
+                start = offsets[buffer] = _take_first_fit(gaps, aligned(buffer.nbytes))
                 reused += start < high_water
                 high_water = max(high_water, start + buffer.nbytes)
         for buffer in dying[position] if reuse else ():
-            alive.remove((offsets[buffer], offsets[buffer] + buffer.nbytes))
+            _give_back(gaps, offsets[buffer], offsets[buffer] + aligned(buffer.nbytes))
     return offsets, reused
 
 
-def _first_gap(alive: list[tuple[int, int]], size: int) -> int:
-    start = 0
-    for begin, end in alive:
-        if begin - start >= size:
-            break
-        start = aligned(end)
+def _take_first_fit(gaps: list[tuple[int, int]], size: int) -> int:
+    at, (start, end) = next((at, gap) for at, gap in enumerate(gaps) if gap[1] - gap[0] >= size)
+    gaps[at : at + 1] = [(start + size, end)] if start + size < end else []
     return start
+
+
+def _give_back(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    if start == end:
+        return
+    at = bisect(gaps, (start, end))
+    if gaps[at][0] == end:
+        _, end = gaps.pop(at)
+    if at and gaps[at - 1][1] == start:
+        at -= 1
+        start, _ = gaps.pop(at)
+    gaps.insert(at, (start, end))

@@ -54,7 +54,7 @@ def rewrite(graph: Graph, log: PassLog, rule: Rule) -> Graph:
         _release(updated, uses)
         waiting[node] = replacement
         pending += [node, *made[::-1]]
-    return Graph(graph.inputs, tuple(current[output] for output in graph.outputs))
+    return graph.with_outputs(current[output] for output in graph.outputs)
 
 
 def _release(dead: Node, uses: Uses) -> None:

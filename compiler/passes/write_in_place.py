@@ -1,5 +1,7 @@
 """Gives every node its place in memory. A piece of a concat, pad or copy is computed straight into the whole."""
 
+from collections import defaultdict
+
 from compiler.ir.fused import PointwiseAssemble, as_pointwise_assemble
 from compiler.ir.graph import Graph, Node, Shape
 from compiler.ir.layout import Layout
@@ -7,27 +9,50 @@ from compiler.ir.ops import Assemble
 from compiler.ir.views import Reshape, Transpose, View
 from compiler.kernels.select import can_read
 from compiler.kernels.storage import Place, own_storage
-from compiler.passes.log import PassLog
 
 
-def place_nodes(graph: Graph, log: PassLog | None) -> dict[Node, Place]:
-    """Without a log the pass is off, and every node has a buffer of its own."""
+def place_nodes(graph: Graph, is_enabled: bool) -> tuple[dict[Node, Place], int]:
+    """Also gives how many are written in place. With the pass off, every node has a buffer of its own."""
     places: dict[Node, Place] = {}
+    readers, in_place = _Readers(graph), 0
     for node in reversed([*graph.inputs, *graph.nodes]):
-        pieces = _copied_pieces(node) if log else []
+        pieces = _copied_pieces(node) if is_enabled else []
         if node not in places and not isinstance(node.op, View):
-            places[node] = _already_assembled(graph, node, pieces, places) or own_storage(node)
+            places[node] = _already_assembled(readers, node, pieces, places) or own_storage(node)
         for piece, corner in pieces:
             producer, layout = _behind_views(piece, places[node].layout.box(corner, piece.shape))
             is_free = producer.inputs and producer not in places and not isinstance(producer.op, View)
-            if log and is_free and layout.has_dense_rows and _suits_readers(graph, producer, layout):
+            if is_free and layout.has_dense_rows and readers.accept(producer, layout):
                 places[producer] = Place(places[node].buffer, layout)
-                log.fired += 1
+                in_place += 1
     for node in graph.nodes:
         if isinstance(node.op, View):
             source = places[node.inputs[0]]
             places[node] = source.seen_as(node.op.look(source.layout))
-    return places
+    return places, in_place
+
+
+class _Readers:
+    def __init__(self, graph: Graph) -> None:
+        self._outputs = set(graph.outputs)
+        self._reads: dict[Node, list[tuple[Node, int]]] = defaultdict(list)
+        for reader in graph.nodes:
+            for position, source in enumerate(reader.inputs):
+                self._reads[source].append((reader, position))
+
+    def accept(self, producer: Node, layout: Layout) -> bool:
+        """Whether all that read the producer, also through views, can take this layout."""
+        pending: list[tuple[Node, Layout | None]] = [(producer, layout)]
+        while pending:
+            node, seen = pending.pop()
+            if seen is None or (node in self._outputs and not seen.is_dense):
+                return False
+            for reader, position in self._reads[node]:
+                if isinstance(reader.op, View):
+                    pending.append((reader, reader.op.look(seen)))
+                elif not can_read(reader, position, seen):
+                    return False
+        return True
 
 
 def _copied_pieces(node: Node) -> list[tuple[Node, Shape]]:
@@ -39,7 +64,7 @@ def _copied_pieces(node: Node) -> list[tuple[Node, Shape]]:
 
 
 def _already_assembled(
-    graph: Graph, node: Node, pieces: list[tuple[Node, Shape]], places: dict[Node, Place]
+    readers: _Readers, node: Node, pieces: list[tuple[Node, Shape]], places: dict[Node, Place]
 ) -> Place | None:
     """A concat of some neighbouring pieces of a later one, as in a DenseNet, is a view of that one."""
     if not isinstance(node.op, Assemble) or not pieces or any(piece not in places for piece, _ in pieces):
@@ -47,18 +72,7 @@ def _already_assembled(
     first = places[min(pieces, key=lambda piece: piece[1])[0]]
     whole = first.layout.broadcast(node.shape)
     lined_up = all(places[piece] == first.seen_as(whole.box(corner, piece.shape)) for piece, corner in pieces)
-    return first.seen_as(whole) if lined_up and _suits_readers(graph, node, whole) else None
-
-
-def _suits_readers(graph: Graph, node: Node, layout: Layout | None) -> bool:
-    is_output = graph.uses[node] > len(graph.readers[node])
-    if layout is None or (is_output and not layout.is_dense):
-        return False
-    return all(
-        all(can_read(reader, at, layout) for at, source in enumerate(reader.inputs) if source is node)
-        and (not isinstance(reader.op, View) or _suits_readers(graph, reader, reader.op.look(layout)))
-        for reader in graph.readers[node]
-    )
+    return first.seen_as(whole) if lined_up and readers.accept(node, whole) else None
 
 
 def _behind_views(node: Node, layout: Layout) -> tuple[Node, Layout]:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from compiler.errors import ModelError, UnsupportedError
 from compiler.ir.graph import Array
-from compiler.runtime.files import replace_file
+from compiler.runtime.files import replacing
 from compiler.runtime.memory import allocate
 
 FORMAT_VERSION = 1
@@ -70,7 +70,8 @@ class Artifact:
         constants = self.memory[: self.manifest.constant_bytes].data
         checksums = xxhash.xxh3_64_digest(manifest + self.code), xxhash.xxh3_64_digest(constants)
         header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(manifest), len(self.code), *checksums)
-        replace_file(path, [header, manifest, self.code, constants])
+        with replacing(path) as file:
+            file.writelines([header, manifest, self.code, constants])
 
     @staticmethod
     def load(path: Path) -> "Artifact":

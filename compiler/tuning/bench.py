@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from compiler.codegen.machine_code import compile_kernels
 from compiler.ir.graph import BFLOAT16, FLOAT16, Array
 from compiler.kernels.kernel import Launch
 from compiler.kernels.knobs import Task, untuned
-from compiler.kernels.storage import aligned
+from compiler.kernels.storage import in_a_row
 from compiler.pipeline import Job
 from compiler.runtime.executable import load_calls
 from compiler.runtime.memory import allocate
@@ -75,14 +74,13 @@ class Bench:
         if launch.kernel != self._launches[position].kernel:
             code, scratch_bytes = compile_kernels({launch.kernel: symbol}, self._job.target)
             library = Library(code, [symbol])
-        own = dict.fromkeys(place.buffer for place in launch.places if place.buffer not in self._plan.offsets)
-        *starts, nbytes = accumulate((aligned(buffer.nbytes) for buffer in own), initial=0)
-        offsets, memory = dict(zip(own, starts, strict=True)), allocate(nbytes)
+        offsets, nbytes = in_a_row(place.buffer for place in launch.places if place.buffer not in self._plan.offsets)
+        memory = allocate(nbytes)
         for buffer, offset in offsets.items():
             if (contents := buffer.contents) is not None:
                 np.ndarray(contents.shape, contents.dtype, memory, offset)[...] = contents
         operands = [
-            memory.ctypes.data + offsets[place.buffer] + place.layout.offset * place.layout.dtype.itemsize
+            memory.ctypes.data + offsets[place.buffer] + place.byte_offset
             if place.buffer in offsets
             else self._artifact.memory.ctypes.data + self._plan.address(place)
             for place in launch.places

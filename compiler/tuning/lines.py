@@ -1,6 +1,7 @@
 """Files that hold one versioned JSON object on each line."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
@@ -47,4 +48,6 @@ def read_lines(path: Path, kind: type[_Line]) -> Iterator[tuple[str, _Line]]:
                 return
             field = "".join(f"{part!r}: " for part in first["loc"][:2])
             reason = first["msg"].removeprefix("Value error, ").replace("at line 1 column", "at column")
+            if first["type"] == "missing" and (near := get_close_matches(str(first["loc"][-1]), first["input"], n=1)):
+                reason += f"; is {near[0]!r} meant for it?"
             raise InputError(f"{path}, line {number}: {field}{reason}") from None

@@ -2,17 +2,20 @@
 
 import math
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Self, get_args
 
 import llvmlite.binding as llvm
 from pydantic import BaseModel, BeforeValidator, PositiveInt, model_validator
 
-from compiler.errors import InputError
-from compiler.kernels.knobs import Setting, Settings, Task
-from compiler.runtime.files import cache_folder, replace_file
-from compiler.target import Target
+from compiler.errors import InputError, unknown_name
+from compiler.kernels.knobs import FAMILIES, ChoiceName, Setting, Settings, SplitName, Task
+from compiler.options import Precision
+from compiler.runtime.files import cache_folder, replacing
+from compiler.target import TARGETS, Target
 from compiler.tuning.lines import FORMAT_VERSION, SIZE_LIMIT, Line, read_lines
 
 
@@ -26,6 +29,13 @@ def _as_setting(value: object) -> Setting:
 
 StoredSettings = dict[str, Annotated[Setting, BeforeValidator(_as_setting)]]
 
+_PLAIN_NAME = re.compile(r"[][a-z0-9_-]+(,? [][a-z0-9_-]+)*")
+_NAMES = {
+    "target": [target.name for target in TARGETS],
+    "precision": get_args(Precision),
+    "family": FAMILIES,
+    "knob": get_args(ChoiceName) + get_args(SplitName),
+}
 _FARTHEST = 2.0  # doublings, over all axes together
 
 
@@ -46,12 +56,23 @@ class Record(Line, frozen=True):
     settings: StoredSettings  # the cost model sets the other knobs
 
     @model_validator(mode="after")
-    def _names_are_as_they_look(self) -> Self:
-        """Or the record would silently apply to nothing."""
-        machine = self.machine
-        for name in machine.cpu, machine.target, machine.precision, self.task.family, self.task.form, *self.settings:
-            if not name.isprintable() or name != name.strip():
-                raise ValueError(f"{name!r} holds an invisible character")
+    def _names_are_as_meant(self) -> Self:
+        """Or the record would silently apply to nothing. A name unlike any of ours may be another release's."""
+        machine, task = self.machine, self.task
+        texts = [value for value in self.settings.values() if isinstance(value, str)]
+        for name in machine.cpu, machine.target, machine.precision, task.family, task.form, *self.settings, *texts:
+            if not _PLAIN_NAME.fullmatch(name):
+                raise ValueError(f"{name!a} holds a capital, a stray mark or space, or a character outside ASCII")
+        named = {
+            "target": [machine.target],
+            "precision": [machine.precision],
+            "family": [task.family],
+            "knob": list(self.settings),
+        }
+        for kind, valid in _NAMES.items():
+            for name in named[kind]:
+                if name not in valid and get_close_matches(name, valid, cutoff=0.75):
+                    raise ValueError(unknown_name(kind, name, valid))
         return self
 
 
@@ -68,6 +89,7 @@ class Records:
 
     machine: Machine
     found: dict[Task, Settings]
+    _nearest: dict[Task, Task | None] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def key(self) -> str:
@@ -77,8 +99,10 @@ class Records:
         """The task whose record applies: this one, or else the nearest. None stands for the cost model."""
         if task in self.found:
             return task
-        near = (other for other in self.found if distance(task, other) <= _FARTHEST)
-        return min(near, key=lambda other: (distance(task, other), other.shape), default=None)
+        if task not in self._nearest:
+            near = (other for other in self.found if distance(task, other) <= _FARTHEST)
+            self._nearest[task] = min(near, key=lambda other: (distance(task, other), other.shape), default=None)
+        return self._nearest[task]
 
     def settings(self, task: Task) -> Settings:
         source = self.source(task)
@@ -117,4 +141,5 @@ def write_records(given: Path | None, records: Records) -> None:
         data = "".join(f"{line}\n" for line in lines).encode()
         if len(data) > SIZE_LIMIT:
             raise InputError(f"{path} would grow past the limit of {SIZE_LIMIT >> 20} MiB; pass another --records")
-        replace_file(path, [data])
+        with replacing(path) as file:
+            file.write(data)

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from pydantic import PositiveFloat
 
 from compiler.errors import InputError
 from compiler.kernels.knobs import Setting, Settings, Task
-from compiler.runtime.files import replace_file
+from compiler.runtime.files import replacing
 from compiler.tuning.lines import FORMAT_VERSION, Line, read_lines
 from compiler.tuning.records import StoredSettings
 
@@ -76,12 +77,14 @@ class Journal:
             self.trials = [trial for _, trial in read_lines(path, Trial)]
         except InputError:  # missing or damaged, which like any entry of the cache only costs time
             self.trials = []
-        path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, map(_line, self.trials))  # without a torn last line
+        with suppress(OSError):  # as in `add`
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                file.writelines(map(_line, self.trials))  # without a torn last line
 
     def add(self, trial: Trial) -> None:
         self.trials.append(trial)
-        with self._path.open("ab") as file:
+        with suppress(OSError), self._path.open("ab") as file:  # on a full disk, the search just cannot be resumed
             file.write(_line(trial))
 
 

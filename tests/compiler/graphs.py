@@ -32,6 +32,22 @@ def model(inputs, body, outputs="y", opset=20, **constants):
     return proto
 
 
+def repeated(template: str, count: int, separator: str = " ") -> str:
+    """`#` is a copy's number, from 1, and `@` that of the one before."""
+    return separator.join(template.replace("#", str(at + 1)).replace("@", str(at)) for at in range(count))
+
+
+def nested_functions(depth, calls):
+    """Each function calls the one before it `calls` times, and the first is a matmul."""
+    proto = model("float[1,16] x", f"y = own.f{depth}(x, w)", w=np.eye(16, dtype=np.float32))
+    proto.opset_import.add(domain="own", version=1)
+    for level in range(depth + 1):
+        body = repeated(f"x# = {f'own.f{level - 1}' if level else 'MatMul'}(x@, w)", calls if level else 1)
+        header = f'<domain: "own", opset_import: ["": 20, "own": 1]> f{level} (x0, w) => (x{calls if level else 1})'
+        proto.functions.append(onnx.parser.parse_function(f"{header} {{{body}}}"))
+    return proto
+
+
 def random_inputs(proto):
     return {
         entry.name: (normal(*entry.dims, seed=at) * (1 if entry.dtype.kind == "f" else 20)).astype(entry.dtype)

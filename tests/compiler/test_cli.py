@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ import onnx
 import pytest
 
 import compiler
+from compiler.commands import status
+from compiler.commands.arrays import read_arrays
 from compiler.commands.request import Request
 from compiler.commands.verify import Verifier
 from compiler.kernels.functions import EMITTERS
@@ -73,6 +77,28 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+def test_a_log_gets_a_line_of_progress_and_the_library_is_silent(monkeypatch, capsys):
+    monkeypatch.setattr(status, "SECONDS_A_LINE", 0.001)
+    monkeypatch.setattr(status, "_QUIET_SECONDS", 0.001)
+    with status.status("Compiling"):
+        compiler.compile(model("float[2] x", "y = Relu(x)"))
+        while "Compiling: compiled" not in capsys.readouterr().err:
+            time.sleep(0.01)
+    capsys.readouterr()
+    compiler.compile(model("float[3] x", "y = Relu(x)"))
+    assert capsys.readouterr() == ("", "")
+
+
+def test_arrays_that_are_damaged_anywhere_are_right_or_refused(tmp_path):
+    path = tmp_path / "x.npz"
+    np.savez_compressed(path, x=X)
+    data = path.read_bytes()
+    for at in range(len(data)):
+        path.write_bytes(data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :])
+        with suppress(compiler.InputError):
+            assert all(np.array_equal(array, X) for array in read_arrays(path, ["x"]).values())
+
+
 def test_verify(onnx86):
     assert onnx86("verify m.onnx --inputs x.npy").returncode == 0
     strict = onnx86("verify m.onnx --shape x=100,8 --tolerance 0")
@@ -99,12 +125,16 @@ def test_verify_finds_a_planted_fault(onnx86, tmp_path, monkeypatch):
         ("run m.onnx --inputs m.onnx", "cannot read m.onnx as .npy or .npz"),
         ("tune m.onnx --policy candidate", "need each other"),
         ("compile m.onnx --shape x=3,8 -o m.onnx", "is the model itself"),
+        ("run m.onnx --inputs x.npy -o x.npy", "is the file of inputs"),
+        ("tune m.onnx --policy candidate --candidate row=4,6", "did you mean 'rows'"),
+        ("explain m.onnx --shape x=3,8 --after sink_view", "did you mean 'sink_views'"),
     ],
 )
 def test_bad_input_gets_one_line_and_exit_code_2(arguments, message, onnx86, tmp_path):
     (tmp_path / "cut.onnx").write_bytes((tmp_path / "m.onnx").read_bytes()[:150])
     onnx.save(model("float[2] x", "y = Det(x)"), tmp_path / "unsupported.onnx")
     result = onnx86(arguments)
-    (line,) = result.stderr.splitlines()
+    line = result.stderr.splitlines()[-1]  # a slow machine shows progress before it
     assert result.returncode == 2
+    assert line.startswith("error: ")
     assert message in line

@@ -191,7 +191,8 @@ def test_the_cache_tells_weights_and_options_apart_and_stays_within_its_limit(ow
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ({"z": X}, "unknown input 'z', missing input 'x'"),
+        ({"xx": X}, "unknown input 'xx'; did you mean 'x'"),
+        ({}, "missing input 'x'"),
         ([X, X], r"takes 1 inputs \(x\), not 2"),
         ([X.astype(np.float64)], "'x' is float64, but the model takes float32"),
         ([X[:, :5]], r"'x' has shape \[40, 5\], but the model takes \['batch', 64\]"),
@@ -205,10 +206,12 @@ def test_wrong_inputs(inputs, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"thread": 1}, "unknown option 'thread'; choose from shapes, threads"),
+        ({"thread": 1}, "unknown option 'thread'; did you mean 'threads'"),
         ({"threads": 0}, "option threads"),
-        ({"target": "arm"}, "avx512"),
-        ({"disable": ["fusion"]}, "'fusion' is not one of .*fuse_pointwise"),
+        ({"target": "arm"}, "valid: host, avx512"),
+        ({"target": "avx-2"}, "did you mean 'avx2'"),
+        ({"precision": "bf-16"}, "did you mean 'bf16'"),
+        ({"disable": ["vectorize_copies"]}, "did you mean 'vectorise_copies'"),
         ({"disable": 3}, "option disable"),
         ({"shapes": {"z": (1,)}}, "unknown input 'z'"),
     ],

@@ -9,9 +9,11 @@ from compiler.ir import build
 from compiler.ir.evaluate import evaluate
 from compiler.ir.graph import FLOAT32, Graph, Node, ShapeError, TensorType
 from compiler.ir.ops import Input
+from compiler.ir.samples import Samples, find_samples
 from compiler.ir.verify import verify
 from compiler.passes import LEVELS, OPTIONAL, run_passes
-from tests.compiler.graphs import check, kinds, model, normal, reference
+from tests.compiler.graphs import check, kinds, model, normal, random_inputs, reference
+from tests.compiler.jobs import job_for
 from tests.compiler.random_graphs import RandomGraph
 
 IMAGE, MATRIX = "float[1,16,6,6] x", "float[6,16] x"
@@ -229,3 +231,15 @@ def test_a_split_batch_keeps_its_skip_connections_and_late_layers():
 
 def test_a_prologue_of_depth_one():
     check(model("float[5,1] x", "a = Mul(x, x) y = MatMul(a, row)", row=normal(1, 20)))
+
+
+@pytest.mark.parametrize(("order", "expected"), [("a, b", Samples(range(4), 0)), ("b, a", None)])
+def test_samples_are_followed_through_a_concat_only_in_their_order(order, expected):
+    proto = model("float[4,3] x", f"a, b = Split<num_outputs=2>(x) y = Concat<axis=0>({order})")
+    graph = job_for(proto, random_inputs(proto)).imported()
+    assert find_samples(graph)[graph.outputs[0]] == expected
+
+
+def test_a_scale_that_would_overflow_the_weights_is_not_folded():
+    proto = model("float[1,2] x", "m = MatMul(x, w) y = Mul(m, s)", w=normal(2, 2) * 1e20, s=[1e20, 1e20])
+    check(proto, {"x": normal(1, 2) * 1e-20})

@@ -129,3 +129,16 @@ compiler.compile({str(mapped)!r}, shapes={{"x": {X.shape}}})"""
     os.utime(part, (0, 0))
     assert_dense(compiler.compile(mapped))
     assert [entry.suffix for entry in own_cache.iterdir()] == [".onnx86"]
+
+
+def test_saving_keeps_links_modes_and_pipes(tmp_path):
+    compiled = compiler.compile(model("float[2] x", "y = Relu(x)"))
+    private, link, pipe = (tmp_path / name for name in ("private", "link", "pipe"))
+    private.touch(0o600)
+    link.symlink_to(private)
+    compiled.save(link)
+    assert (link.is_symlink(), private.stat().st_mode & 0o777) == (True, 0o600)
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        compiled.save(pipe)
+        assert reader.read() == private.read_bytes()

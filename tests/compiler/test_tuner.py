@@ -173,6 +173,7 @@ def test_the_command_resumes_after_a_kill(tmp_path, own_cache):
     onnx.save(DENSE, tmp_path / "m.onnx")
     command = [Path(sys.executable).with_name("onnx86"), "tune", tmp_path / "m.onnx", "--threads", "1"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as first:
+        assert first.stderr.readline() == b"Compiling\n"
         assert b"1 trials" in first.stderr.readline()
         first.kill()
         first.communicate(timeout=60)  # the pipe closes when its child has ended too

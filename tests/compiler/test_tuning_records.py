@@ -76,16 +76,20 @@ def test_a_last_line_torn_anywhere_is_left_out(path):
     [
         (f"{LINE[:50]}\n{LINE}\n".encode(), "line 1: Invalid JSON"),
         (f"{LINE}\n{LINE.replace('false', 'False')}".encode(), "line 2: Invalid JSON"),
-        (LINE.replace("settings", "setings").encode(), "line 1: 'settings': Field required"),
+        (LINE.replace("settings", "setings").encode(), "line 1: 'settings': Field required; is 'setings'"),
         (LINE.replace("[2,7]", "[0,7]").encode(), "line 1: 'settings': 'rows': expected"),
-        (LINE.replace(" by", "\xa0by").encode(), "invisible character"),
+        (LINE.replace(" by", "\xa0by").encode(), "outside ASCII"),
+        (LINE.replace("znver5", "znver5.").encode(), "stray mark"),
+        (LINE.replace("avx512", "\uff41vx512").encode(), "outside ASCII"),
+        (LINE.replace("avx512", "avx-512").encode(), "did you mean 'avx512'"),
+        (LINE.replace("paired", "pared").encode(), "did you mean 'paired'"),
         (b'{"version":2}', "version 2 needs a newer onnx86"),
         (LINE.encode("utf-16"), "not UTF-8"),
         (b"[" * 100_000 + b"\n", "line 1: Invalid JSON"),
         (b"\n" * (lines.SIZE_LIMIT + 1), "limit of 16 MiB"),
         (None, "cannot read"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_bad_file_is_refused(data, message, path):
     if data:

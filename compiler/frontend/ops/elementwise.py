@@ -10,8 +10,8 @@ from compiler.frontend.registry import CONVERTERS, converts, scalar_of, value_of
 from compiler.frontend.tensors import element_dtype
 from compiler.ir import build
 from compiler.ir.build import add, call, div, mul
+from compiler.ir.functions import TRIGONOMETRY
 from compiler.ir.graph import FLOAT64, DType, Node
-from compiler.ir.program import TRIGONOMETRY
 
 _DIRECT = ("Add", "Sub", "Mul", "Div", "Neg", "Abs", "Floor", "Ceil", "Sqrt", "Exp", "Tanh", "Erf", "Round")
 _DIRECT_LOGIC = ("Equal", "Less", "And", "Or", "Xor", "Where")

@@ -10,9 +10,9 @@ from compiler.frontend.ops.shapes import drop_axes, pad_or_crop
 from compiler.frontend.registry import CONVERTERS, converts, distinct_axes, integers, one_axis, scalar_of
 from compiler.ir import build
 from compiler.ir.build import call
+from compiler.ir.functions import neutral_element
 from compiler.ir.graph import Node
 from compiler.ir.ops import Pointwise
-from compiler.ir.program import neutral_element
 
 Reduction = Callable[[Node, list[int]], Node]
 total, largest, smallest = (partial(build.reduce, function) for function in ("add", "max", "min"))

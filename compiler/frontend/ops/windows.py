@@ -13,8 +13,8 @@ from compiler.frontend.ops.norms import per_channel
 from compiler.frontend.registry import converts
 from compiler.ir import build
 from compiler.ir.contractions import Conv, Pool, Window
+from compiler.ir.functions import neutral_element
 from compiler.ir.graph import Array, Node, Shape, require
-from compiler.ir.program import neutral_element
 
 Integers = list[int] | None
 
@@ -136,16 +136,15 @@ def lp_pool(x: Node, *, p: int = 2, **rest: Any) -> Node:
 
 @converts("LRN")
 def local_response_norm(x: Node, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Node:
-    image = channels_last(x)
-    before, after = ([0] * (x.rank - 1) + [count] for count in ((size - 1) // 2, size // 2))
+    image, channels = channels_last(x), x.shape[1]
+    # Farther neighbours than these would all be padding.
+    before, after = ([0] * (x.rank - 1) + [min(count, channels)] for count in ((size - 1) // 2, size // 2))
+    require(size > 0, "the size must be positive")
     squares = build.pad(build.mul(image, image), before, after, 0)
-    sums = reduce(build.add, (build.take(squares, x.rank - 1, range(at, at + x.shape[1])) for at in range(size)))
-    return channels_first(
-        build.mul(
-            image,
-            build.call("exp", build.mul(build.call("log", build.add(build.mul(sums, alpha / size), bias)), -beta)),
-        )
-    )
+    shifts = range(before[-1] + 1 + after[-1])
+    sums = reduce(build.add, (build.take(squares, x.rank - 1, range(at, at + channels)) for at in shifts))
+    base = build.add(build.mul(sums, alpha / size), bias)
+    return channels_first(build.mul(image, build.call("exp", build.mul(build.call("log", base), -beta))))
 
 
 def _taps_counted(x: Node, window: Window, paddings: list[_Padding], include_pad: bool) -> list[Array]:
