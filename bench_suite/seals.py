@@ -54,7 +54,7 @@ def _checksum(path: Path) -> str | None:
         if not stat.S_ISREG(path.lstat().st_mode):
             return str(path.readlink())
         with path.open("rb", buffering=0) as file:
-            return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
     except OSError:
         return None
 

@@ -36,7 +36,7 @@ def parse_models(text: str) -> list[str]:
 
 def parse_options(pairs: Iterable[str]) -> "dict[str, JsonValue]":
     """`key=value` pairs. A value is JSON, or a list of words in brackets, or else a string."""
-    options = {}
+    options: dict[str, JsonValue] = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not equals or not key.isidentifier():

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import os
-import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -15,10 +14,10 @@ from uv import find_uv_bin
 
 from bench_suite.cache import content_key
 from bot.builds.checkout import Checkout
+from bot.builds.dependencies import declared_dependencies, installed_packages
 from bot.builds.store import Manifest, stored_build
 from bot.builds.toolchain import LIST_VERSIONS, ccache_settings, exported_variables, has_native_sources, read_versions
 from bot.measure.machine import cpu_features
-from bot.plan import MAX_NAME
 from bot.processes.environment import allowed_environment
 from bot.processes.group import ProcessGroup
 from bot.processes.sandbox import Command, Sandbox
@@ -26,7 +25,6 @@ from bot.processes.sandbox import Command, Sandbox
 # The worker needs numpy and onnx. Without pip, a build's `pip install` would reach the next environment on PATH.
 _TOOLS = ("numpy", "onnx", "pip")
 _IMPORT = "import sys, numpy, onnx; sys.path.append('.'); __import__(sys.argv[1])"
-_FILE_OPTION = re.compile(r"(?<!\S)(-r|-c|--requirements?|--constraints?)[ =]+([\w./-]+\.(?:txt|in))(?![\w./-])")
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,8 @@ def build(checkout: Checkout, recipe: Recipe) -> Build:
         if name in exported or any(fnmatchcase(name, pattern) for pattern in ("CC", "CXX", *recipe.pass_env))
     }
     machine = [os.path.realpath(sys.executable), sys.version, cpu_features(), tools]  # the CPU, for -march=native
-    key = content_key(checkout.digest, pins, _installed(steps.home), recipe.command, recipe.setup, machine, settings)
+    packages = installed_packages(steps.home)  # by the set-up step
+    key = content_key(checkout.digest, pins, packages, recipe.command, recipe.setup, machine, settings)
     if recipe.sandbox:  # equal sources are not enough: the owner's tool cache went into the build too
         key = content_key(key, recipe.sandbox.owner)
 
@@ -73,7 +72,7 @@ def build(checkout: Checkout, recipe: Recipe) -> Build:
         steps.install(recipe.command, pins)
         if recipe.sandbox:
             steps.write_bytecode(recipe.backend)
-        return Manifest(home=steps.home, dependencies=_installed(steps.home) | tools)
+        return Manifest(home=steps.home, dependencies=installed_packages(steps.home) | tools)
 
     manifest = stored_build(key, checkout, make)
     home = manifest.home
@@ -120,21 +119,9 @@ class _Steps:
         """What would be installed today, so that last week's base never meets a head with newer libraries."""
         tools, pins = self.home / "tools.txt", self.home / "pins.txt"
         tools.write_text("\n".join(_TOOLS))
-        quiet = ("--quiet", "--no-header", "--no-annotate")
-        files = _declared_dependencies(self.source, command)
-        self._run(
-            "resolving dependencies",
-            find_uv_bin(),
-            "pip",
-            "compile",
-            *quiet,
-            "--python",
-            sys.executable,
-            "-o",
-            pins,
-            tools,
-            *files,
-        )
+        resolve = ("pip", "compile", "--quiet", "--no-header", "--no-annotate", "--python", sys.executable, "-o", pins)
+        files = declared_dependencies(self.source, command)
+        self._run("resolving dependencies", find_uv_bin(), *resolve, tools, *files)
         return pins.read_text().replace(str(self.home), "").splitlines()
 
     def install(self, command: str, pins: Sequence[str]) -> None:
@@ -171,31 +158,3 @@ def _activated(home: Path, pass_env: Sequence[str]) -> dict[str, str]:
     path = f"{home / 'env/bin'}{os.pathsep}{environment.get('PATH', os.defpath)}"
     # With uv's usual hard links, an edit or damage to one side's package would reach the other side, and uv's cache.
     return {"UV_LINK_MODE": "copy"} | environment | {"VIRTUAL_ENV": str(home / "env"), "PATH": path}
-
-
-def _declared_dependencies(source: Path, command: str) -> list[str]:
-    """Arguments for `uv pip compile`: the project's own list, and the files that the build command names."""
-    pyproject = source / "pyproject.toml"
-    arguments = []
-    if pyproject.is_file() and re.search(rb"^\s*\[project\]", pyproject.read_bytes(), re.M):
-        arguments.append("pyproject.toml")
-    elif (source / "setup.py").is_file():
-        arguments.append("setup.py")
-    if not re.search(r"\b(pip3? install|uv sync)\b", command):
-        arguments.clear()  # the project is built in place, so its list is not what gets installed
-    if arguments and (extras := re.search(r"\.\[([\w, -]+)\]", command)):
-        arguments += [f"--extra={extra}" for extra in extras[1].replace(",", " ").split()]
-    for option, name in _FILE_OPTION.findall(command):
-        if (source / name).is_file():
-            arguments += ["--constraint", f"./{name}"] if option.lstrip("-").startswith("c") else [f"./{name}"]
-    return arguments
-
-
-def _installed(home: Path) -> dict[str, str]:
-    """Read from the metadata files, so that none of the build's code runs. The project itself is left out."""
-    sites = [str(path) for path in home.glob("env/lib/python*/site-packages")]
-    return {
-        package.name.lower().replace("_", "-")[:MAX_NAME]: package.version[:MAX_NAME]
-        for package in importlib.metadata.distributions(path=sites)
-        if package.name and package.version and home.name not in (package.read_text("direct_url.json") or "")
-    }

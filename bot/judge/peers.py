@@ -59,6 +59,7 @@ def _row(results: dict[str, RowResult]) -> PeerRow:
     ours = [result.head for result in results.values()]
     hardest = min(results.values(), key=lambda result: (result.change is None, result.change))
     check = max((side.check for side in ours if side.check), key=lambda check: check.error, default=None)
+    cold = next((side.costs for side in ours if side.costs), None)  # later races find the model compiled
     return PeerRow(
         name=hardest.name,
         batch=hardest.batch,
@@ -68,9 +69,7 @@ def _row(results: dict[str, RowResult]) -> PeerRow:
         ratio=_peer(hardest).ratio,
         accuracy=judge_accuracy(None, check, hardest.tolerance),
         error=check.error if check else None,
-        compile_seconds=next(
-            (side.costs.compile_seconds for side in ours if side.costs), None
-        ),  # later ones are cached
+        compile_seconds=cold.compile_seconds if cold else None,
         failure=next((side.failure for side in ours if side.failure), None),
         peers={peer: _peer(result) for peer, result in results.items()},
     )

@@ -15,6 +15,7 @@ from bot.measure.outputs import check_outputs
 from bot.measure.subject import Subject
 from bot.plan import ROLES, PlannedRow, Role
 from bot.processes.group import SideFailed
+from bot.processes.procfs import mapped_files
 from bot.samples import Failure, SideRun
 
 _TURN_SECONDS = 0.02  # a machine's speed drifts within a second, so turns are short
@@ -61,7 +62,7 @@ def started(
     with contextlib.ExitStack() as stack:
         pair.start(subjects, stack, cold=cold, in_turn=in_turn)
         yield pair
-        mapped = [path for role, worker in pair.workers.items() for path in _mapped_files(worker, subjects[role].cache)]
+        mapped = [path for role, worker in pair.workers.items() for path in _mapped_from(worker, subjects[role].cache)]
     for path in mapped:
         if path.resolve() == path and path.is_file():  # the worker may have left a link in its place
             _move_to_fresh_pages(path)
@@ -167,14 +168,9 @@ def _shuffled(roles: list[Role]) -> list[Role]:
     return random.sample(roles, len(roles))
 
 
-def _mapped_files(worker: Worker, cache: Path) -> set[Path]:
-    paths = set()
-    for process in worker.group.processes():
-        with contextlib.suppress(OSError):
-            lines = (process / "maps").read_text(errors="replace").splitlines()
-            paths |= {line.split(maxsplit=5)[-1] for line in lines}
+def _mapped_from(worker: Worker, cache: Path) -> set[Path]:
     folder = cache.resolve()
-    return {path for path in map(Path, paths) if path.is_relative_to(folder)}
+    return {path for each in worker.group.processes() for path in mapped_files(each) if path.is_relative_to(folder)}
 
 
 def _move_to_fresh_pages(path: Path) -> None:

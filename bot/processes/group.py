@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import select
 import signal
 import subprocess
@@ -15,6 +14,7 @@ from typing import Self
 from bot.errors import DISK_FULL, RunError, is_disk_full
 from bot.processes import janitor
 from bot.processes.environment import scrub
+from bot.processes.procfs import descendants, group_members, is_alive, memory, threads
 from bot.samples import MAX_LOG, MAX_MESSAGE, Failure, Stage
 
 _KEPT_BYTES = 4 * MAX_LOG  # more than is shown, so that a secret is scrubbed before the cut can split it
@@ -97,15 +97,14 @@ class ProcessGroup:
 
     def peak_memory(self) -> int:
         """Bytes, summed over the processes that are alive: a backend may keep its model in a child."""
-        return sum(_memory(process, "VmHWM") for process in self.processes())
+        return sum(memory(process, "VmHWM") for process in self.processes())
 
     def move_to(self, cores: Sequence[int]) -> None:
         """Every thread of every process in the group."""
         for process in self.processes():
-            with contextlib.suppress(OSError):
-                for thread in (process / "task").iterdir():
-                    with contextlib.suppress(ProcessLookupError):
-                        os.sched_setaffinity(int(thread.name), cores)
+            for thread in threads(process):
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(int(thread.name), cores)
 
     def close(self) -> None:
         if self._closed:
@@ -114,7 +113,7 @@ class ProcessGroup:
         self._process.wait()
         deadline = time.monotonic() + _DYING_SECONDS
         # A sandbox's first process ends last. Until then, others could change files that the bot is about to read.
-        while self._sandboxed and time.monotonic() < deadline and any(map(_is_alive, self._group())):
+        while self._sandboxed and time.monotonic() < deadline and any(map(is_alive, group_members(self.pid))):
             time.sleep(0.002)
         janitor.forget_group(self.pid)
         self._closed = True
@@ -132,22 +131,8 @@ class ProcessGroup:
     def processes(self) -> list[Path]:
         """Their folders in /proc."""
         if not self._sandboxed:
-            return self._group()
-        tree = [Path(f"/proc/{self.pid}")] if self._process.returncode is None else []
-        for process in tree:
-            with contextlib.suppress(OSError):
-                for thread in (process / "task").iterdir():
-                    with contextlib.suppress(OSError):
-                        tree += [Path("/proc", child) for child in (thread / "children").read_text().split()]
-        return tree
-
-    def _group(self) -> list[Path]:
-        members = []
-        for process in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if os.getpgid(int(process.name)) == self.pid:
-                    members.append(process)
-        return members
+            return group_members(self.pid)
+        return descendants(self.pid) if self._process.returncode is None else []
 
     def _describe_exit(self) -> str:
         code = self.exit_code(timeout=2)
@@ -181,22 +166,8 @@ class ProcessGroup:
 
     def _memory_if_due(self) -> int:
         if not self._sandboxed:
-            return _memory(Path(f"/proc/{self.pid}"), "VmRSS")
+            return memory(Path(f"/proc/{self.pid}"), "VmRSS")
         if time.monotonic() < self._memory_due:
             return 0
         self._memory_due = time.monotonic() + _TREE_SECONDS
-        return sum(_memory(process, "VmRSS") for process in self.processes())
-
-
-def _is_alive(process: Path) -> bool:
-    with contextlib.suppress(OSError):
-        return (process / "stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
-    return False
-
-
-def _memory(process: Path, field: str) -> int:
-    """Bytes, from the kernel's own account: VmRSS is now and VmHWM the peak. Zero once the process is gone."""
-    with contextlib.suppress(OSError):
-        if match := re.search(rf"^{field}:\s*(\d+)".encode(), (process / "status").read_bytes(), re.M):
-            return int(match[1]) * 1024
-    return 0
+        return sum(memory(process, "VmRSS") for process in self.processes())

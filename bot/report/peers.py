@@ -28,15 +28,8 @@ def peers_page(report: PeersReport) -> Page:
         if wrong := [[name(row.name)] for row in report.rows if row.peers[peer].accuracy == "broken"]:
             notes.append(Note([f"{PEER_TITLES[peer]} is out of tolerance on ", *listing(wrong), "."]))
     if skipped := [[name(row.name)] for row in report.rows if row.skipped]:
-        notes.append(
-            Note(
-                [
-                    f"Skipped, as only {figures.counted(report.machine.cores, 'core')} can be used: ",
-                    *listing(skipped),
-                    ".",
-                ]
-            )
-        )
+        cores = figures.counted(report.machine.cores, "core")
+        notes.append(Note([f"Skipped, as only {cores} can be used: ", *listing(skipped), "."]))
 
     ratios = [row.ratio for row in report.rows if row.ratio]
     headline = (

@@ -1,0 +1,95 @@
+"""From a request to the sources of both sides, the rows and the plan."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from bench_suite.accuracy import tolerance
+from bench_suite.suites import Row, load_suite, select_rows
+from bot.builds.checkout import Checkout, check_out
+from bot.builds.git import Git
+from bot.builds.revisions import resolve_base, resolve_head
+from bot.config import Config, read_config
+from bot.errors import InputError
+from bot.judge.schedule import default_seconds
+from bot.own_rows import marked, own_rows
+from bot.plan import MAX_ROWS, Plan, PlannedRow, Role, Side
+from bot.request import Itself, Peer, Request
+
+
+@dataclass(frozen=True)
+class Source:
+    checkout: Checkout
+    config: Config
+
+
+def check_out_sides(request: Request, stack: contextlib.ExitStack) -> tuple[dict[Role, Source], Source]:
+    """The sides that have a source, and the one that sets the exam: the base, unless it knows nothing of perfbot."""
+    git = Git.containing(request.repository)
+    head_revision = resolve_head(git, request.head)
+    base_revision = None if isinstance(request.base, Peer | Itself) else resolve_base(git, request.base, head_revision)
+    checkout = stack.enter_context(check_out(git, head_revision))
+    label = "the working tree" if head_revision.working_tree else checkout.commit[:7]
+    head_config = read_config(checkout.source, label)
+    exam = None
+    if request.exam:
+        examiner = stack.enter_context(check_out(git, resolve_head(git, request.exam)))
+        exam = Source(examiner, read_config(examiner.source, examiner.commit[:7]) or Config())
+    head = Source(checkout, head_config or (exam.config if exam else Config()))
+    if base_revision is None:
+        return {"base": head, "head": head} if isinstance(request.base, Itself) else {"head": head}, exam or head
+    checkout = stack.enter_context(check_out(git, base_revision))
+    base_config = read_config(checkout.source, f"the base, {checkout.commit[:7]}")
+    base = Source(checkout, base_config or head.config)
+    return {"base": base, "head": head}, exam or (head if head_config and not base_config else base)
+
+
+def choose_rows(request: Request, exam: Source, head: Source) -> list[Row]:
+    name = request.suite or exam.config.suite
+    suite, own = load_suite(name, request.suite_root or exam.checkout.source), []
+    if request.own_rows:
+        head_suite = load_suite(head.config.suite if name == exam.config.suite else name, head.checkout.source)
+        own = own_rows(suite, head_suite, head.checkout.source)
+    chosen = {row.name for row in select_rows([*suite, *own], request.models)}
+    rows = [row for row in suite if row.name in chosen] + [marked(row) for row in own if row.name in chosen]
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"the suite has {len(rows)} rows, and the limit is {MAX_ROWS}")
+    return [row.model_copy(update={"threads": request.threads or row.threads}) for row in rows]
+
+
+def make_plan(request: Request, sources: Mapping[Role, Source], exam: Config, rows: Sequence[Row]) -> Plan:
+    resolution = request.resolution or exam.resolution
+    return Plan(
+        base=Side(backend=request.base.backend)
+        if isinstance(request.base, Peer)
+        else _side(sources["base"], request.base_options),
+        head=_side(sources["head"], request.head_options),
+        suite=request.suite or exam.suite,
+        models=list(request.models),
+        rows=[
+            PlannedRow(
+                name=row.name, batch=row.batch, threads=row.threads, precision=row.precision, tolerance=tolerance(row)
+            )
+            for row in rows
+        ],
+        goal="ratio" if isinstance(request.base, Peer) else request.goal,
+        explain=request.explain and not isinstance(request.base, Peer | Itself),
+        profile=request.profile,
+        resolution=resolution,
+        shards=request.shards,
+        seconds_per_shard=exam.time_budget or default_seconds(math.ceil(len(rows) / request.shards), resolution),
+    )
+
+
+def _side(source: Source, overrides: dict[str, JsonValue]) -> Side:
+    return Side(
+        backend=source.config.backend,
+        commit=source.checkout.commit,
+        edited=source.checkout.edited,
+        source_digest=source.checkout.digest,
+        options=source.config.options,
+        overrides=overrides,
+    )
