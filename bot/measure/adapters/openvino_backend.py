@@ -1,10 +1,15 @@
 """OpenVINO at its best for one request at a time."""
 
 import io
+import sys
 from typing import Any
 
 import onnx
-import openvino
+
+# Importing OpenVINO reports to its maker through this package, and through nothing if the import fails.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+import openvino  # noqa: E402
 
 # Left alone, OpenVINO computes an fp32 model in bf16 wherever the CPU can. For int8 this is the unquantised part.
 _COMPUTE_TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16", "int8": "f32"}
