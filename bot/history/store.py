@@ -57,6 +57,7 @@ class Folder:
 
     def runs(self, on_damage: Callable[[str], None]) -> Iterator[Run]:
         """Oldest first, and one at a time, as years of reports would fill the memory."""
+        self.tell("Reading the history")
         folder = self.path / "runs"
         # Not `glob`, to which a folder that can't be read is an empty one.
         paths = sorted(folder.iterdir()) if folder.exists() else []

@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from bot.errors import InputError
@@ -127,5 +128,11 @@ def _sqlite(file: Path, synchronous: str) -> sa.Engine:
         connection.execute("PRAGMA journal_mode=WAL")  # so that no reader holds up a delivery
         connection.execute(f"PRAGMA synchronous={synchronous}")
         connection.execute("PRAGMA foreign_keys=ON")  # DBOS deletes by cascade
+
+    @sa.event.listens_for(engine, "handle_error")
+    def outlast_a_full_disk(context: ExceptionContext) -> None:
+        """DBOS tries again only after a lost connection. Otherwise its work would stay taken until a restart."""
+        if getattr(context.original_exception, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            context.is_disconnect, context.invalidate_pool_on_disconnect = True, False
 
     return engine

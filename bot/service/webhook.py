@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hmac
 import logging
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -31,16 +32,28 @@ class _Inbox:
     """Deliveries that arrive together share one wait for the disk."""
 
     def __init__(self, save: Save) -> None:
-        self._save, self._waiting, self._writer = save, list[Delivery](), ThreadPoolExecutor(1)
+        self._save, self._writer = save, ThreadPoolExecutor(1)
+        self._waiting = deque[tuple[Delivery, Future[None]]]()
 
     def add(self, delivery: Delivery) -> Future[None]:
-        self._waiting.append(delivery)
-        return self._writer.submit(self._flush)
+        """The future is done as soon as this one is stored, whatever has arrived since."""
+        stored = Future[None]()
+        stored.set_running_or_notify_cancel()  # so that it is stored even if its sender stops waiting
+        self._waiting.append((delivery, stored))
+        self._writer.submit(self._flush)
+        return stored
 
     def _flush(self) -> None:
-        if batch := self._waiting[:]:
-            self._save(batch)
-            del self._waiting[: len(batch)]
+        if not (batch := [self._waiting.popleft() for _ in range(len(self._waiting))]):
+            return
+        try:
+            self._save([delivery for delivery, _ in batch])
+        except Exception as error:
+            for _, stored in batch:
+                stored.set_exception(error)
+        else:
+            for _, stored in batch:
+                stored.set_result(None)
 
 
 def webhook_app(settings: Settings, save: Save, is_healthy: Callable[[], bool]) -> Starlette:
@@ -77,8 +90,8 @@ def webhook_app(settings: Settings, save: Save, is_healthy: Callable[[], bool]) 
         try:
             await asyncio.wait_for(asyncio.wrap_future(inbox.add(delivery)), _SECONDS)
         except (TimeoutError, SQLAlchemyError) as error:
-            _log.warning("A delivery could not be stored: %r", error)
-            raise HTTPException(503, "the database does not answer") from None
+            _log.warning("A delivery could not be stored: %r", getattr(error, "orig", error))
+            raise HTTPException(503, "the database can't store it: see the log") from None
         return PlainTextResponse("stored", 202)
 
     async def health(_: Request) -> Response:

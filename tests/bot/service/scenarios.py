@@ -1,11 +1,13 @@
 """Trials that the tests run small, and benchmarks/service_trials.py runs large."""
 
+import contextlib
 import json
 import random
 import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 import requests
 
@@ -22,8 +24,11 @@ def flood(app, pull, count, clients=4):
     random.Random(1).shuffle(sent)
 
     def deliver(body):
+        # Not `requests`, which takes more CPU than the service does, so that the senders would wait for each other.
         headers, start = signed("pull_request", body), time.perf_counter()
-        assert app.post(body, headers).status_code == 202
+        with contextlib.closing(HTTPConnection("127.0.0.1", app.port, timeout=30)) as connection:
+            connection.request("POST", "/webhook", body, headers)
+            assert connection.getresponse().status == 202
         return time.perf_counter() - start
 
     with ThreadPoolExecutor(clients) as pool:

@@ -174,6 +174,13 @@ def test_a_damaged_database_is_refused_at_the_start(read, tmp_path, offset):
         Database(read())
 
 
+def test_a_full_disk_is_an_error_after_which_the_queue_tries_again(read):
+    with pytest.raises(sa.exc.OperationalError, match="full") as raised, Database(read()).engine.begin() as connection:
+        connection.exec_driver_sql("PRAGMA max_page_count = 1")
+        connection.exec_driver_sql("insert into perfbot_parts (id) values (zeroblob(100000))")
+    assert raised.value.connection_invalidated
+
+
 def test_caches_are_trimmed_oldest_first_whatever_a_build_has_left(tmp_path):
     caches = Caches(tmp_path, 5 * 2**19)
     root = caches.folder("a/b", None) / "perfbot"
