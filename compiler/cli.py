@@ -192,7 +192,7 @@ def cache(
     if clear:
         shrink(0)
     found = entries()
-    models, size = sum(path.suffix == COMPILED_SUFFIX for path in found), sum(one.st_size for one in found.values())
+    models, size = sum(name.endswith(COMPILED_SUFFIX) for name in found), sum(one.st_size for one in found.values())
     typer.echo(f"{cache_folder()}: {models} compiled models, {decimal(size)} of {decimal(SIZE_LIMIT)}")
 
 

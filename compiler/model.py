@@ -67,7 +67,7 @@ class CompiledModel:
 
     def _current(self) -> Executable:
         if not self._executables:
-            raise InputError("the model's shapes are not known yet: pass `shapes`, or run it once")
+            raise InputError("the model's shapes are not known yet: pass `shapes` (--shape), or run it once (--inputs)")
         return self._executables[0]
 
     def _in_order(self, inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike]) -> list[Array]:

@@ -20,11 +20,9 @@ def require_text(names: Iterable[str | bytes]) -> None:
 
 
 def check_node(node: onnx.NodeProto, operands: Sequence[Node | None], opset: int) -> None:
-    # The checker refuses an op that the standard has since replaced, although its meaning is clear.
-    if not (onnx.defs.has(node.op_type, opset) and onnx.defs.get_schema(node.op_type, opset).deprecated):
-        context = onnx.checker.C.CheckerContext()
-        context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
-        onnx.checker.check_node(node, context)
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: _checked_opset(node.op_type, opset)}
+    onnx.checker.check_node(node, context)
     parameters = _parameters(node.op_type, opset)
     for position, operand in enumerate(operands):
         name, is_optional, kinds = parameters[min(position, len(parameters) - 1)]
@@ -32,6 +30,15 @@ def check_node(node: onnx.NodeProto, operands: Sequence[Node | None], opset: int
             raise ModelError(f"its input {name!r} is missing")
         if operand and ("f" if operand.dtype in HALVES else operand.dtype.kind) not in kinds:
             raise ModelError(f"its input {name!r} cannot be {operand.dtype}")
+
+
+@cache
+def _checked_opset(op_type: str, opset: int) -> int:
+    """The checker refuses a deprecated op, although its meaning is clear, so it gets a version that is not."""
+    if not (onnx.defs.has(op_type, opset) and (schema := onnx.defs.get_schema(op_type, opset)).deprecated):
+        return opset
+    before: int = schema.since_version - 1
+    return before if onnx.defs.has(op_type, before) else onnx.defs.onnx_opset_version()
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx
 
-from compiler.errors import ModelError, UnsupportedError
+from compiler.errors import CompilerError, ModelError, UnsupportedError
 from compiler.frontend.checks import require_text
 from compiler.frontend.convert import convert_node
 from compiler.frontend.functions import bind_attributes, called, inlined_size, is_standard, opset_of, standard_function
@@ -101,14 +101,14 @@ class _Importer:
             if extra := [output for output in node.output[len(results) :] if output]:
                 raise UnsupportedError(f"the output {extra[0]!r} is not supported")
         except (UnsupportedError, MemoryError) as error:
-            raise UnsupportedError(f"{where}: {error}") from None
+            raise UnsupportedError(_located(where, error)) from None
         except ValueNeededError as needed:
             needed.node = where
             raise
         except KeyError as error:  # converters look modes up in tables
             raise ModelError(f"{where}: {error} is not a valid choice") from error
         except (ModelError, ShapeError, *_ONNX_ERRORS) as error:
-            raise ModelError(f"{where}: {str(error).partition(chr(10))[0]}") from error
+            raise ModelError(_located(where, error)) from error
         except (ValueError, LookupError, ArithmeticError) as error:
             types = ", ".join(str(operand.type) for operand in operands if operand)
             raise ModelError(f"{where}: its attributes and inputs ({types}) do not fit together: {error}") from error
@@ -128,6 +128,8 @@ class _Importer:
             raise UnsupportedError(f"opset {scope.opset} is outside {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}")
         if node.op_type == "If" and operands and (condition := operands[0]):
             branch = onnx.helper.get_node_attr_value(node, "then_branch" if scalar_of(condition) else "else_branch")
+            if not isinstance(branch, onnx.GraphProto):
+                raise ModelError("its branch is not a graph")
             return self.import_graph(branch, inner, weights={})
         if node.op_type in CONVERTERS:
             return convert_node(node, operands, scope.opset)
@@ -154,6 +156,12 @@ class _Importer:
         results = dict(zip(wanted, self._import_nodes(function.node, wanted, inner), strict=True))
         # An output that the call leaves out still holds its position.
         return [results.get(name, results[wanted[0]]) for name in function.output[: len(call.output)]]
+
+
+def _located(where: str, error: Exception) -> str:
+    """A node inside a function has the calls around it in its name, so they are not named again."""
+    message = str(error) if isinstance(error, CompilerError) else str(error).partition("\n")[0]
+    return message if message.startswith("node ") else f"{where}: {message}"
 
 
 def _require_few(nodes: int) -> None:

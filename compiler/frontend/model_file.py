@@ -23,6 +23,8 @@ class _File:
 
     def __init__(self, path: Path) -> None:
         self.path, self._mapping = path, None
+        if path.is_char_device():
+            raise ValueError("it is a device, and may never end")
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size >= _SMALLEST_MAPPED:
                 self._descriptor = os.dup(file.fileno())

@@ -15,6 +15,7 @@ from compiler.runtime.artifact import Artifact
 from compiler.runtime.files import cache_folder
 
 SIZE_LIMIT = 8 << 30
+MOST_ENTRIES = 1000  # each compile lists them all
 _SUFFIXES = ".onnx86", ".trials", ".part"  # not the tuning records, which are small and dear
 _LONGEST_WRITE = 600  # seconds; a part that has not grown for longer was left by a kill
 
@@ -48,20 +49,22 @@ def cached(key: str, build: Callable[[], Artifact]) -> Artifact:
     return artifact
 
 
-def entries() -> dict[Path, os.stat_result]:
-    """The most recently used first."""
+def entries() -> dict[str, os.stat_result]:
+    """By name, the most recently used first."""
     found = {}
-    for path in cache_folder().glob("*"):
-        if path.suffix in _SUFFIXES:
-            with suppress(FileNotFoundError):  # another process has just removed it
-                found[path] = path.stat()
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(cache_folder()) as listing:
+        for entry in listing:
+            if entry.name.endswith(_SUFFIXES):
+                with suppress(FileNotFoundError):  # another process has just removed it
+                    found[entry.name] = entry.stat()
     return dict(sorted(found.items(), key=lambda entry: -entry[1].st_mtime))
 
 
 def shrink(nbytes: int) -> None:
+    """Leaves room for one more entry."""
     total = 0
-    for path, status in entries().items():
-        is_abandoned = path.suffix == ".part" and time.time() - status.st_mtime > _LONGEST_WRITE
+    for number, (name, status) in enumerate(entries().items(), start=1):
+        is_abandoned = name.endswith(".part") and time.time() - status.st_mtime > _LONGEST_WRITE
         total += 0 if is_abandoned else status.st_size
-        if is_abandoned or total > nbytes:
-            path.unlink(missing_ok=True)
+        if is_abandoned or total > nbytes or number >= MOST_ENTRIES:
+            (cache_folder() / name).unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from compiler.codegen.machine_code import object_code
+from compiler.errors import UnsupportedError
 from compiler.ir.graph import Array
 from compiler.runtime.memory import allocate
 from compiler.runtime.native import Library, NativeFunction
@@ -39,7 +40,7 @@ class Pool:
     """Runs `steps` in order. One caller at a time."""
 
     def __init__(self, steps: Sequence[Call], threads: int, scratch_bytes: int) -> None:
-        self._steps = steps
+        self._steps = steps  # this and the arrays below are kept because native code holds their addresses
         self._table = np.array(
             [(step.library.addresses[step.symbol], step.operands.ctypes.data, step.tasks) for step in steps], np.int64
         )
@@ -60,7 +61,10 @@ class Pool:
         weakref.finalize(self, _stop, scheduler, state, workers, os.getpid())  # also if only some of them start
         for at in range(1, threads):
             worker = threading.Thread(target=serve, args=(self._address, at), name="onnx86", daemon=True)
-            worker.start()
+            try:
+                worker.start()
+            except RuntimeError as error:
+                raise UnsupportedError(f"only {at} of {threads} threads can be started; ask for fewer") from error
             workers.append(worker)
 
     def run(self, is_profiling: bool = False) -> int | None:

@@ -62,7 +62,7 @@ class Record(Line, frozen=True):
         texts = [value for value in self.settings.values() if isinstance(value, str)]
         for name in machine.cpu, machine.target, machine.precision, task.family, task.form, *self.settings, *texts:
             if not _PLAIN_NAME.fullmatch(name):
-                raise ValueError(f"{name!a} holds a capital, a stray mark or space, or a character outside ASCII")
+                raise ValueError(f"{name!a} is empty or holds a capital, a stray mark or a character outside ASCII")
         named = {
             "target": [machine.target],
             "precision": [machine.precision],

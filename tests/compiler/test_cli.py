@@ -118,6 +118,7 @@ def test_verify_finds_a_planted_fault(onnx86, tmp_path, monkeypatch):
     ("arguments", "message"),
     [
         ("run missing.onnx", "cannot read missing.onnx"),
+        ("run /dev/null", "it is a device"),
         ("run cut.onnx", "cut.onnx is not a valid ONNX model"),
         ("run unsupported.onnx", "node 'y' (Det): the op is not supported"),
         ("run m.onnx", "pass --shape x="),

@@ -101,7 +101,7 @@ def test_workers_end_if_not_all_of_them_can_start(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "start", start_only_one)
-        with pytest.raises(RuntimeError, match="can't start"):
+        with pytest.raises(UnsupportedError, match="only 2 of 4 threads"):
             compiled.run([X])
     gc.collect()
     assert not started[0].is_alive()
@@ -186,6 +186,8 @@ def test_the_cache_tells_weights_and_options_apart_and_stays_within_its_limit(ow
     assert [len(entries(-W)), len(entries(W, opt_level=0)), len(entries(W, threads=2))] == [2, 3, 4]
     monkeypatch.setattr(cache, "SIZE_LIMIT", 3 * W.nbytes)
     assert len(entries(2 * W)) == 2
+    monkeypatch.setattr(cache, "MOST_ENTRIES", 1)
+    assert len(entries(W[:, :1])) == 1
 
 
 @pytest.mark.parametrize(
@@ -240,6 +242,9 @@ def test_an_index_out_of_range_is_an_error_and_the_next_call_works(index):
         ("y = Relu<slope=2>(x)", ModelError, "slope"),
         ("a = Add(x, y) y = Relu(a)", ModelError, "cycle"),
         ("y = Relu(nowhere)", ModelError, "nothing in the model produces 'nowhere'"),
+        ("y = Scatter(x)", ModelError, "input size 1"),
+        ("y = GroupNormalization(x, x, x)", ModelError, "num_groups"),
+        ("c = Constant<value_int=1>() y = If<then_branch=1>(c)", ModelError, "not a graph"),
         ("y = Relu(x) y = Neg(x)", ModelError, "two nodes produce 'y'"),
         ("y = MatMul(x, x)", ModelError, r"node 'y' \(MatMul\): cannot multiply float32\[20, 30\]"),
         ("y = BitwiseNot(x)", ModelError, "its input 'X' cannot be float32"),

@@ -66,7 +66,8 @@ def test_a_response_norm_far_wider_than_the_channels():
 
 
 @pytest.mark.parametrize(
-    ("depth", "calls", "message"), [(30, 2, "more than 500,000 nodes"), (40, 1, "more than 32 deep")]
+    ("depth", "calls", "message"),
+    [(30, 2, "more than 500,000 nodes"), (40, 1, r"^node \S+ \(f8\): .* more than 32 deep$")],
 )
 def test_functions_past_a_limit_are_refused(depth, calls, message):
     with pytest.raises(compiler.UnsupportedError, match=message):
