@@ -9,7 +9,7 @@ from bot.judge.accuracy import Accuracy
 from bot.judge.costs import Cost
 from bot.judge.results import Report, Speed, Verdict
 from bot.judge.speed import Metric
-from bot.plan import Record
+from bot.plan import Items, Keyed, Record
 
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 RowName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]  # it becomes a file name
@@ -45,11 +45,11 @@ class Blame(Record):
 
     key: Key  # blames with one key share an issue
     outcome: Literal["found", "untestable", "spread"]
-    symptoms: Annotated[list[Symptom], Field(min_length=1)]
+    symptoms: Annotated[Items[Symptom], Field(min_length=1)]
     good: Sha
     bad: Sha
     culprit: Commit | None = None
-    candidates: list[Commit] = Field(default_factory=list)  # if commits that can't be tested hide the culprit
+    candidates: Items[Commit] = Field(default_factory=list)  # if commits that can't be tested hide the culprit
     evidence: Report | None = None
 
 
@@ -84,10 +84,10 @@ class Point(Record):
     threads: int
     batch: int
     model_digest: str | None = None
-    reported: list[Kind] = Field(default_factory=list)  # what has been found against this base already
+    reported: Items[Kind] = Field(default_factory=list)  # what has been found against this base already
     drift: Drift | None = None
-    peers: dict[str, Ratio] = Field(default_factory=dict)  # our throughput over each one's
-    kernels: dict[str, float] = Field(default_factory=dict)  # seconds in each kind of kernel
+    peers: Keyed[str, Ratio] = Field(default_factory=dict)  # our throughput over each one's
+    kernels: Keyed[str, float] = Field(default_factory=dict)  # seconds in each kind of kernel
 
 
 class Race(Record):
@@ -99,11 +99,11 @@ class Results(Record):
     """What one shard, or a whole run, has measured."""
 
     commit: Commit
-    points: list[Point] = Field(default_factory=list)
-    races: list[Race] = Field(default_factory=list)
-    found: list[Blame] = Field(default_factory=list)
-    recovered: dict[Key, list[str]] = Field(default_factory=dict)  # the names of symptoms
-    errors: list[str] = Field(default_factory=list)
+    points: Items[Point] = Field(default_factory=list)
+    races: Items[Race] = Field(default_factory=list)
+    found: Items[Blame] = Field(default_factory=list)
+    recovered: Keyed[Key, Items[str]] = Field(default_factory=dict)  # the names of symptoms
+    errors: Items[str] = Field(default_factory=list)
 
 
 class Run(Results):
@@ -113,10 +113,10 @@ class Run(Results):
     past: bool = False  # filled in behind later runs, so it is only shown
     anchor: Sha | None = None
     repository_url: Url | None = None
-    suite_rows: list[RowName] = Field(default_factory=list)
-    gaps: list[RowName] = Field(default_factory=list)  # due, but not measured
-    accepted: dict[Key, list[str]] = Field(default_factory=dict)  # the names of symptoms
-    issues: dict[Key, Url] = Field(default_factory=dict)
+    suite_rows: Items[RowName] = Field(default_factory=list)
+    gaps: Items[RowName] = Field(default_factory=list)  # due, but not measured
+    accepted: Keyed[Key, Items[str]] = Field(default_factory=dict)  # the names of symptoms
+    issues: Keyed[Key, Url] = Field(default_factory=dict)
 
     @property
     def id(self) -> str:
