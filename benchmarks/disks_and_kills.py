@@ -16,11 +16,10 @@ from bot.errors import DISK_FULL
 from bot.history.store import Folder
 from tests.bot.github.project import ANOTHER, HARMLESS, PIN
 from tests.bot.history.simulated import World
-from tests.bot.service.harness import toy_installation, wait_for
+from tests.bot.service.harness import STAND_IN, toy_installation, wait_for
 from tests.conftest import PROJECT, Repository
 
 KILLS = 20
-STAND_IN = [sys.executable, "-m", "tests.bot.service.stand_in"]
 WRITERS = {
     "history": "history.append(run.model_copy(update={'recorded': datetime.now(UTC)}))",
     "dashboard": "write_site(history, Path('../site'))",

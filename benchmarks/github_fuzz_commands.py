@@ -7,7 +7,7 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["bot.github.commands", "bot.arguments", "markdown_it"]):
+with atheris.instrument_imports(include=["bot.github.commands", "bot.arguments"]):
     from bot.errors import InputError
     from bot.github.commands import Benchmark, Command, find_commands, parse_command
 

@@ -2,12 +2,12 @@
 
     .venv/bin/pytest benchmarks/large_projects.py -q -s -p tests.conftest -k NAME
 
+Timings of models are made up, except in `commits_in_the_commands`, so that the bot's own time shows.
 Each prints what it measured, and fails if a result is wrong. Times are printed, never asserted.
 """
 
 import contextlib
 import subprocess
-import sys
 import time
 from datetime import UTC, datetime
 
@@ -17,17 +17,13 @@ from benchmarks.dashboard_scale import open_first_page, write_history
 from bot.history.night import measure_night
 from bot.history.planning import plan_night
 from bot.history.recording import join, record
-from bot.plan import Side
-from tests.bot import made_samples as made
 from tests.bot.github.project import ANOTHER, BACKEND, slowed, toy_project
 from tests.bot.history.simulated import World
-from tests.bot.service.harness import toy_installation, wait_for
+from tests.bot.service.harness import STAND_IN, toy_installation, wait_for
 from tests.conftest import PROJECT
 
 COMMITS, CULPRIT = 50_000, 31_337
 ROWS = [f"model-{index:03}-batch-1" for index in range(300)]
-MEASUREMENTS = {}
-STAND_IN = [sys.executable, "-m", "tests.bot.service.stand_in"]
 
 
 @contextlib.contextmanager
@@ -43,9 +39,9 @@ def _talk_through(project, comments, finish):
     for index in range(comments):
         project.github.add_comment(pull.number, f"person-{index % 50}", "A remark of the usual length. " * 15)
     project.change(pull, "ready_for_review", draft=False)
-    finish()  # Under Actions this measures, and the later flows reuse the samples.
+    finish()
     with timed(f"{comments} comments, a push", project.server):
-        project.change(pull, "synchronize") if project.actions is not project else project.push(pull, ANOTHER)
+        project.push(pull, ANOTHER)
         finish()
     for words in ("", " help", " cancel", " accept it is worth it"):
         if "accept" in words:
@@ -58,7 +54,8 @@ def _talk_through(project, comments, finish):
 
 @pytest.mark.parametrize("comments", [0, 1000, 10_000])
 def test_comments_under_actions(make_repository, matmul_model, comments):
-    with toy_project(make_repository(), matmul_model, MEASUREMENTS) as project:
+    with toy_project(make_repository(), matmul_model, {}) as project:
+        project.make_up_samples()
         _talk_through(project, comments, project.actions.finish)
 
 
@@ -149,17 +146,11 @@ def test_rows_in_a_comment(make_repository, matmul_model, rows):
     """Every row is slower, in made-up samples that take the place of the measuring job's."""
     names = ROWS[:rows]
 
-    def made_up(job, shard):
-        sides = {role: Side(backend="backend", commit=job[role], source_digest=role) for role in ("base", "head")}
-        plan = made.plan(names, suite=job["suite"], shards=job["shards"], **sides)
-        own = [made.row(row.name, -0.1 - names.index(row.name) / 1000) for row in plan.rows_of(shard)]
-        return made.samples(*own, plan=plan, shard=shard)
-
     with toy_project(make_repository(), matmul_model, {}) as project:
-        project.machine.made_up = made_up
+        project.make_up_samples(names)
         project.clone.write_suite({name: {"source": "toy.onnx"} for name in names})
         project.push_to("main")
-        pull = project.open(ANOTHER)
+        pull = project.open(slowed(2))
         project.run.advance()
         project.actions.finish("workflow_run")
         project.run.finish()

@@ -168,7 +168,7 @@ class Runner:
         script = f"""
             git init -q .
             git remote add origin {self.github.url}/{NAME}
-            git fetch -q file://{self.github.remote} {wanted} {sha}
+            git fetch -q {self.github.remote.as_uri()} {wanted} {sha}
             git checkout -q {sha}"""
         assert self._bash(script, self.machine.environment), self.run.log
 

@@ -1,6 +1,7 @@
 """A toy compiler on the fake GitHub, and what people do to it."""
 
 import contextlib
+import math
 import re
 import shutil
 from collections import Counter
@@ -10,6 +11,8 @@ from unittest import mock
 from uv import find_uv_bin
 
 from bot.github.actions.install import WORKFLOWS, render
+from bot.plan import ROLES, Side
+from tests.bot import made_samples as made
 from tests.bot.github.fake_actions import Actions
 from tests.bot.github.fake_github import FakeGitHub, Pull
 from tests.bot.github.fake_runner import Machine
@@ -26,6 +29,10 @@ _FIXED_DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01
 
 def slowed(times):
     return {"backend.py": BACKEND + f"\nCALL_SECONDS *= {times}\n"}
+
+
+def slowdown_in(backend):
+    return math.prod(map(float, re.findall(r"CALL_SECONDS \*= (\S+)", backend)))
 
 
 class Project:
@@ -92,6 +99,22 @@ class Project:
         group = {"head_sha": sha, "base_sha": base, "head_ref": f"refs/heads/{branch}", "base_ref": "refs/heads/main"}
         payload = {"action": "checks_requested", "merge_group": group}
         return self.actions.trigger("merge_group", payload, sha=sha, branch=branch)
+
+    def make_up_samples(self, names=("toy",)):
+        """From now on nothing is built or timed: each row takes as long as its commit's backend.py says."""
+
+        def made_up(job, shard):
+            base, head = (slowdown_in(self.github.git("show", f"{job[role]}:backend.py")) for role in ROLES)
+            sides = {
+                role: Side(backend="backend", commit=job[role], source_digest=role, overrides=job[f"{role}_options"])
+                for role in ROLES
+            }
+            plan = made.plan(names, **{key: job[key] for key in ("suite", "shards", "resolution")}, **sides)
+            changes = {name: base / head * (1 - index / 1000) - 1 for index, name in enumerate(names)}
+            rows = (made.row(row.name, changes[row.name]) for row in plan.rows_of(shard))
+            return made.samples(*rows, plan=plan, shard=shard)
+
+        self.machine.made_up = made_up
 
     def comments(self, pull, key=""):
         mine = (

@@ -7,6 +7,12 @@ import pytest
 from tests.bot.github.project import ANOTHER, HARMLESS, slowed
 
 
+@pytest.fixture(autouse=True)
+def made_up_samples(project):
+    """test_faults.py and test_workflows.py have commands that really measure."""
+    project.make_up_samples()
+
+
 @pytest.fixture
 def slow_pull(project):
     pull = project.open(slowed(4))

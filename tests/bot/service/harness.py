@@ -23,6 +23,7 @@ from tests.bot.github.project import BACKEND, Project
 from tests.bot.service.fake_app import APP_ID, PRIVATE_KEY, FakeApp
 
 PERFBOT = (Path(sys.executable).with_name("perfbot"),)
+STAND_IN = (sys.executable, "-m", "tests.bot.service.stand_in")
 SECRET = "It's a Secret to Everybody"
 
 

@@ -3,9 +3,7 @@
 A commit takes as long as its backend.py says. While a head has a file named `hold`, its run doesn't end.
 """
 
-import math
 import os
-import re
 import tempfile
 import time
 from dataclasses import replace
@@ -15,6 +13,7 @@ from unittest import mock
 from bot.builds.git import Git
 from bot.cli import main
 from bot.service.tasks import Message
+from tests.bot.github.project import slowdown_in
 from tests.bot.history.simulated import Truth, World
 
 
@@ -26,8 +25,7 @@ def _run(jail, order, scratch, cache):
     with tempfile.TemporaryDirectory() as folder:
         world = World(Path(folder), rows=["toy"])
     for commit in (request.base, request.head):
-        factors = re.findall(r"CALL_SECONDS \*= (\S+)", git.run("show", f"{commit}:backend.py"))
-        world.truths[commit] = Truth(times={"toy": math.prod(map(float, factors))})
+        world.truths[commit] = Truth(times={"toy": slowdown_in(git.run("show", f"{commit}:backend.py"))})
     samples = world.measure(replace(request, models=["toy"]), None)
     yield Message(
         end="done",

@@ -1,6 +1,5 @@
 """One server on SQLite, with made-up timings. The tests share it, each with pull requests of its own."""
 
-import sys
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -10,7 +9,7 @@ import requests
 
 from tests.bot.github.project import ANOTHER, HARMLESS, slowed
 from tests.bot.service import scenarios
-from tests.bot.service.harness import signed, toy_installation, wait_for
+from tests.bot.service.harness import STAND_IN, signed, toy_installation, wait_for
 from tests.conftest import PROJECT, Repository
 
 HOLD = {"hold": ""}
@@ -24,7 +23,7 @@ def installation(tmp_path_factory, bot_environment, matmul_model):
     repository.git("init", "--quiet", "--initial-branch=main")
     settings = {"PERFBOT_TRUSTED": "@Friend", "PYTHONPATH": str(PROJECT)}
     with toy_installation(repository, matmul_model, **settings) as app:
-        app.serve(program=[sys.executable, "-m", "tests.bot.service.stand_in"]).ready()
+        app.serve(program=STAND_IN).ready()
         yield app
 
 
