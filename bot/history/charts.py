@@ -65,7 +65,9 @@ def _labels(lines: pd.DataFrame) -> Columns:
 
 
 def _records(lines: pd.DataFrame) -> list[Line]:
-    return lines.astype(object).where(lines.notna(), None).to_dict("records")
+    """`to_dict` goes column by column, which is slow for the few lines that these are."""
+    values = lines.to_numpy(object)
+    return [dict(zip(lines.columns, line, strict=True)) for line in np.where(pd.isna(values), None, values)]
 
 
 def _numbers(values: np.ndarray) -> list[float | None]:
