@@ -22,6 +22,7 @@ Keyed = Annotated[dict[Key, Item], Field(fail_fast=True)]
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 Options = Annotated[Keyed[Name, JsonValue], Field(max_length=MAX_OPTIONS)]
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 
 
@@ -35,7 +36,7 @@ class Side(Record):
     """A build, a backend and its options. A peer has no commit: it runs from the bot's own environment."""
 
     backend: Name
-    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
+    commit: Sha | None = None
     edited: bool = False  # the working tree, with changes on top of the commit
     source_digest: Name | None = None
     options: Options = Field(default_factory=dict)  # from the config; a row's options win over these

@@ -11,6 +11,8 @@ from bot.files import write_whole
 from bot.plan import MAX_ROWS, ROLES, Count, Items, Keyed, Name, Plan, Record, Role
 
 MAX_BYTES = 128 * 2**20
+# Parsing costs up to 100 bytes a value and 300 a list, however few bytes they take in the file.
+MAX_VALUES, MAX_CONTAINERS = 25_000_000, 4_000_000
 MAX_LAUNCHES = 200
 MAX_MESSAGE = 500
 MAX_LOG = 4000
@@ -172,6 +174,8 @@ def read_samples(path: Path) -> Samples:
 def parse_samples(data: bytes, label: str) -> Samples:
     if len(data) > MAX_BYTES:
         raise InputError(f"{label} is larger than the limit of {MAX_BYTES // 2**20} MB for samples")
+    if data.count(b",") > MAX_VALUES or data.count(b"[") + data.count(b"{") > MAX_CONTAINERS:
+        raise InputError(f"{label} is past the limit of {MAX_VALUES:,} values or {MAX_CONTAINERS:,} lists for samples")
     try:
         return Samples.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from bot.judge.mending import search_passes
 from bot.judge.time_causes import TimeCause, time_cause
-from bot.plan import ROLES, Record, Role
+from bot.plan import ROLES, Items, Keyed, Record, Role
 from bot.samples import Failure, Profile, RowSamples, WrongNode
 
 
@@ -18,11 +18,11 @@ class PassChange(Record):
 
 class Cause(Record):
     time: TimeCause | None = None
-    passes: list[PassChange] = Field(default_factory=list)  # those that fired a different number of times
-    mended_by: list[str] | None = None  # the passes to disable; empty if none helps, None if that isn't known
+    passes: Items[PassChange] = Field(default_factory=list)  # those that fired a different number of times
+    mended_by: Items[str] | None = None  # the passes to disable; empty if none helps, None if that isn't known
     wrong_node: WrongNode | None = None
     wrong_kernel: str | None = None  # the kind of the head's kernel that does most of that node's work
-    hook_failures: dict[Role, Failure] = Field(default_factory=dict)
+    hook_failures: Keyed[Role, Failure] = Field(default_factory=dict)
 
 
 def find_cause(row: RowSamples, tolerance: float, seconds: Mapping[Role, float] | None) -> Cause | None:

@@ -8,7 +8,7 @@ from bot.judge.accuracy import Accuracy
 from bot.judge.causes import Cause
 from bot.judge.costs import Cost, Costs
 from bot.judge.speed import Change, Metric
-from bot.plan import Plan, Record, Role
+from bot.plan import Items, Plan, Record, Role
 from bot.samples import Failure, Machine, OutputCheck
 
 Verdict = Literal["ok", "improvement", "inconclusive", "regression", "error"]
@@ -34,7 +34,7 @@ class RowResult(Record):
     tolerance: float
     launches: int
     skipped: bool
-    risen_costs: list[Cost]  # those that make a regression
+    risen_costs: Items[Cost]  # those that make a regression
     more_kernels: bool  # past the limit. It only warns, as kernels cost nothing but the time that the race measures
     cause: Cause | None
     base: SideResult
@@ -64,16 +64,16 @@ class Problem(Record):
     """Why the samples don't add up to the report that was planned."""
 
     kind: Literal["missing", "repeated", "unplanned", "different-plan", "nothing-compared", "unbuilt"]
-    rows: list[str] = Field(default_factory=list)
+    rows: Items[str] = Field(default_factory=list)
 
 
 class Report(Record):
     verdict: Verdict
-    rows: list[RowResult]
+    rows: Items[RowResult]
     geometric_mean: GeometricMean | None
-    problems: list[Problem]
-    dependency_changes: list[DependencyChange]
+    problems: Items[Problem]
+    dependency_changes: Items[DependencyChange]
     plan: Plan
     shard: int | None  # set when this is the report of one shard among several
-    machines: list[Machine]
+    machines: Items[Machine]
     seconds: float

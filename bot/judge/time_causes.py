@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bot.judge.estimates import Estimate
-from bot.plan import ROLES, Record, Role
+from bot.plan import ROLES, Items, Keyed, Record, Role
 from bot.samples import Kernel
 
 _CHANCE = 0.1  # that the profile's noise passes for a change
@@ -19,9 +19,9 @@ class Place(Record):
     """Kernels that do the same part of the model on the two sides: one place, or every place of a family."""
 
     name: str  # of its costliest kernel
-    kinds: dict[Role, list[str]]
-    kernels: dict[Role, int]
-    seconds: dict[Role, float]
+    kinds: Keyed[Role, Items[str]]
+    kernels: Keyed[Role, int]
+    seconds: Keyed[Role, float]
 
     @property
     def added_seconds(self) -> float:
@@ -33,8 +33,8 @@ class TimeCause(Record):
 
     added_seconds: float
     unexplained_seconds: float  # outside the kernels, or lost in the profile's noise
-    families: list[Place]  # a family is every place with the same kinds of kernel; those that changed, most first
-    places: list[Place]  # within those, the few that changed most
+    families: Items[Place]  # a family is every place with the same kinds of kernel; those that changed, most first
+    places: Items[Place]  # within those, the few that changed most
 
 
 @dataclass

@@ -142,3 +142,9 @@ def test_only_the_first_of_many_bad_values_is_described():
     with pytest.raises(InputError, match=r"rows\.0\.launches\.0\.runs\.base\.turns\.0\.0") as caught:
         parse_samples(json.dumps(document).encode(), "file")
     assert caught.value.__cause__.error_count() < 10
+
+
+@pytest.mark.parametrize(("value", "count"), [(b"0,", 26_000_000), (b"[0],", 5_000_000)])
+def test_samples_that_would_fill_the_memory_are_not_parsed(value, count):
+    with pytest.raises(InputError, match="past the limit of 25,000,000 values or 4,000,000 lists"):
+        parse_samples(b'{"x":[' + value * count + b"0]}", "file")
