@@ -6,7 +6,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from bot.errors import InputError
-from bot.github.jobs import Sha
+from bot.plan import Sha
 
 _MEASURED_ACTIONS = ("opened", "synchronize", "reopened", "ready_for_review")
 QUEUE_BRANCH = r"^(?:refs/heads/)?gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+$"

@@ -2,13 +2,9 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated
 
-from pydantic import Field
+from bot.plan import Options, Record, Sha
 
-from bot.plan import Options, Record
-
-Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 _MOST_SHARDS = 64
 
 

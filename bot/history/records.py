@@ -9,9 +9,8 @@ from bot.judge.accuracy import Accuracy
 from bot.judge.costs import Cost
 from bot.judge.results import Report, Speed, Verdict
 from bot.judge.speed import Metric
-from bot.plan import Items, Keyed, Record
+from bot.plan import Items, Keyed, Record, Sha
 
-Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 RowName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]  # it becomes a file name
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,200}$")]
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]

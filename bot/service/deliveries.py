@@ -10,9 +10,8 @@ from pydantic import BaseModel, ValidationError
 
 from bot.errors import InputError
 from bot.github.events import QUEUE_BRANCH, Changed, Commented, Queued, read_event
-from bot.github.jobs import Sha
 from bot.github.statuses import CONTEXT
-from bot.plan import Record
+from bot.plan import Record, Sha
 from bot.service.settings import Settings
 
 

@@ -8,8 +8,9 @@ from pydantic import BaseModel, ValidationError
 from bot.errors import InputError
 from bot.github.client import Client
 from bot.github.events import QUEUE_BRANCH, Changed, Queued, queued
-from bot.github.jobs import Run, Sha
+from bot.github.jobs import Run
 from bot.github.retries import GitHubError, retrying
+from bot.plan import Sha
 
 _MEASURING_WORKFLOW = ".github/workflows/perfbot.yml"
 # The workflow's run-name. GitHub itself doesn't say which pull request a fork's run is for.

@@ -330,6 +330,7 @@ def test_the_status_is_set_even_if_the_comment_is_refused(project):
 
 @pytest.mark.parametrize(("fork", "order"), [(False, 1), (True, -1)])
 def test_pull_requests_with_one_head_pass_only_if_both_do(project, fork, order):
+    project.make_up_samples()
     project.push_to("lenient", fail_on=[])
     strict = project.open(slowed(4), fork=fork)
     runs = [project.run.advance()]
