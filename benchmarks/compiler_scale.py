@@ -54,10 +54,8 @@ def concat(nodes: int):
 
 def views(nodes: int):
     count = nodes // 2
-    body = repeated("s# = Slice(x@, one, end) x# = Transpose(s#)", count)
-    return model(
-        f"float[{count},{count // 2 + 2}] x0", f"{body} y = Pad(x{count}, pads)", one=[1], end=[nodes], pads=[1] * 4
-    )
+    body = repeated("s# = Slice(x@, last, past, first, last) x# = Transpose(s#)", count)
+    return model("float[8,8] x0", body, f"x{count}", last=[-1], past=[-9], first=[0])
 
 
 def functions(nodes: int):
@@ -69,7 +67,7 @@ def window(taps: int):
 
 
 def distinct(nodes: int):
-    """Every hundred nodes have a width, and so a kernel, of their own."""
+    """Every hundred nodes have a width, and so two kernels, of their own."""
     widths = [16 + at // 50 for at in range(nodes // 2 + 1)]
     own = {f"w{at}": normal(widths[at - 1], widths[at], seed=at) / 8 for at in range(1, len(widths))}
     return model(ROW, repeated("m# = MatMul(x@, w#) x# = Relu(m#)", len(own)), f"x{len(own)}", **own)

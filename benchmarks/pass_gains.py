@@ -13,18 +13,10 @@ GROUPS = {
 
 
 def main() -> None:
+    compare = [Path(sys.executable).with_name("perfbot"), "compare", "HEAD", "HEAD", "--resolution", "5%"]
+    compare += ["--format", "json", "--suite", Path(__file__).with_suffix(".toml")]
     for group in sys.argv[1:] or GROUPS:
-        command = [
-            Path(sys.executable).with_name("perfbot"),
-            "compare",
-            "HEAD",
-            "HEAD",
-            "--resolution",
-            "5%",
-            "--format",
-            "json",
-        ]
-        command += ["--suite", Path(__file__).with_suffix(".toml"), "--base-option", f"disable={GROUPS[group]}"]
+        command = [*compare, "--base-option", f"disable={GROUPS[group]}"]
         for row in json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)["rows"]:
             low, high = row["interval"]
             print(f"| {group} | {row['name']} | {row['change']:+.1%} ({low:+.1%} … {high:+.1%}) |", flush=True)

@@ -1,6 +1,7 @@
 """Ops that sum over a shared axis or a sliding window."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from compiler.ir.layout import Layout
 from compiler.ir.views import broadcast_shape
 
 
+@cache
 def sum_dtype(left: DType, right: DType) -> DType:
     """What the products of a matmul or a conv are summed in."""
     if (left, right) == (UINT8, INT8):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 
 from compiler.ir.contractions import Conv
@@ -30,6 +31,7 @@ class WinogradSchedule:
     parts: int  # of the filters, where there are too few tiles for every thread
 
 
+@cache
 def target_for(transforms: Transforms, target: Target) -> Target:
     """Large tiles would magnify the rounding of bfloat16 too much, so their products stay in float32."""
     is_small = math.prod(map(error_growth, transforms)) <= _MOST_BFLOAT16_GROWTH

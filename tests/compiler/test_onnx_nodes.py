@@ -1,7 +1,10 @@
+import os
+
 from tests.compiler.onnx_nodes import OPS_PAGE, node_cases, op_table, passes
 
 
-def test_each_node_test_passes_or_is_refused_as_the_docs_say():
+def test_each_node_test_passes_or_is_refused_as_the_docs_say(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)  # each case is compiled once, so a cache would only cost time
     outcomes = {}
     for case in node_cases():
         try:

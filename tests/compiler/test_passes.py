@@ -243,3 +243,9 @@ def test_samples_are_followed_through_a_concat_only_in_their_order(order, expect
 def test_a_scale_that_would_overflow_the_weights_is_not_folded():
     proto = model("float[1,2] x", "m = MatMul(x, w) y = Mul(m, s)", w=normal(2, 2) * 1e20, s=[1e20, 1e20])
     check(proto, {"x": normal(1, 2) * 1e-20})
+
+
+@pytest.mark.filterwarnings("error")
+def test_constants_overflow_silently():
+    proto = model("float[1,1] x", "m = MatMul(c, c) y = Add(x, m)", c=[[1e30]])
+    assert compiler.compile(proto).run([normal(1, 1)])[0] == np.inf
