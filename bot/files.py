@@ -1,16 +1,19 @@
 """Writing a file so that a reader, a kill or a full disk never meets half of it."""
 
 import os
+import shutil
 from pathlib import Path
 
 from bot.processes.janitor import scratch_directory
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """If it fails, whatever was at `path` stays. A link there is followed."""
+    """If it fails, whatever was at `path` stays. A link there is followed, and a file keeps its mode."""
     target = path.resolve()
     try:
         with scratch_directory(target.parent) as scratch, (scratch.path / "part").open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, file.name)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
