@@ -66,8 +66,9 @@ def _labels(lines: pd.DataFrame) -> Columns:
 
 def _records(lines: pd.DataFrame) -> list[Line]:
     """`to_dict` goes column by column, which is slow for the few lines that these are."""
-    values = lines.to_numpy(object)
-    return [dict(zip(lines.columns, line, strict=True)) for line in np.where(pd.isna(values), None, values)]
+    values = lines.to_numpy(object, copy=True)
+    values[pd.isna(values)] = None
+    return [dict(zip(lines.columns, line, strict=True)) for line in values]
 
 
 def _numbers(values: np.ndarray) -> list[float | None]:
