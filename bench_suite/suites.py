@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from bench_suite.errors import SuiteError, suggest
-from bench_suite.toml_files import read_toml, refuse_strays
+from bench_suite.toml_files import read_toml
 from bench_suite.values import QUOTED_LENGTH
 
 BUNDLED = Path(__file__).parent / "bundled"
@@ -64,8 +64,7 @@ class Row(BaseModel):
         return [inputs] if isinstance(inputs, str) else inputs
 
     @model_validator(mode="after")
-    def _check_keys_agree(self) -> Self:
-        refuse_strays(self, self.options, shared=("precision",))
+    def _check_source(self) -> Self:
         for location in (self.source, *self.inputs):
             if re.search(r"[\b\t\n\f\r]", location):  # what TOML makes of "models\net.onnx"
                 raise ValueError(f"{location!r} holds a control character; write a path with / and not \\")

@@ -4,7 +4,7 @@ import io
 import re
 import reprlib
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar, get_args
 
@@ -40,20 +40,6 @@ def parse_toml(data: bytes, model: type[Model], label: str) -> Model:
         raise SuiteError(f"{label}: {_describe(problem, model)}") from error
     except ValueError as error:
         raise SuiteError(f"{label}: {error}") from error
-
-
-def refuse_strays(table: BaseModel, options: Collection[str], shared: Collection[str]) -> None:
-    """A key that is typed below an `[options]` line is an option, which a backend may ignore without a word.
-
-    The keys in `shared` are also usual as options.
-    """
-    if "threads" in options:
-        raise ValueError("threads is no option: it is a key of each row, and is the same for both sides")
-    if strays := set(options) & set(type(table).model_fields) - table.model_fields_set - set(shared):
-        raise ValueError(
-            f"{min(strays)!r} is among the options, where only the backend sees it: move it above them,"
-            " or set it in both places if the backend takes it too"
-        )
 
 
 def _document(data: bytes) -> dict[str, object]:

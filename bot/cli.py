@@ -17,6 +17,7 @@ from bot.history import cli as history_cli
 from bot.options import FormatOption, ModelsOption, ResolutionOption, SuiteOption, parsed, request_from
 from bot.service import cli as service_cli
 from bot.showing import BAD_INPUT, EXIT_CODES, Format, is_bad_input, show, verdict_on_error
+from bot.streams import harden_streams
 
 app = typer.Typer(
     help="Find performance and accuracy regressions in an ML compiler.",
@@ -129,21 +130,25 @@ def list_models(
 
     from bench_suite.suites import load_suite, select_rows
     from bot.config import Config, read_config
-    from bot.eviction import cache_in_use
+    from bot.eviction import cache_in_use, trim_cache
     from bot.progress import console_progress
     from bot.report.models import models_page
     from bot.report.terminal import print_page
+    from bot.slips import refuse_slips
 
-    root = Path.cwd()
+    root, config = Path.cwd(), Config()
     if suite is None:
         root = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-        suite = (read_config(root, "the working tree") or Config()).suite
+        config = read_config(root, "the working tree") or config
+        suite = config.suite
     rows = select_rows(load_suite(suite, root), parse_models(models))
+    refuse_slips(config, rows)
     if build:
         from bot.pipeline import prepare_cases
 
         with cache_in_use(), console_progress() as progress:
             prepare_cases(rows, progress)
+            trim_cache()
     print_page(models_page(suite, rows, is_built=build), Console())
 
 
@@ -219,6 +224,7 @@ def init(
 
 
 def main() -> None:
+    harden_streams()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda received, _: sys.exit(128 + received))  # unwinds, so everything is cleared up

@@ -1,11 +1,11 @@
 """`.github/perfbot.toml`."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from bench_suite.toml_files import read_toml, refuse_strays
+from bench_suite.toml_files import read_toml
 from bot.arguments import parse_resolution
 from bot.errors import InputError
 from bot.plan import Name, Options
@@ -52,11 +52,6 @@ class Config(BaseModel):
     anchor: str | None = None
     race_peers: bool = False
     pages: bool = False
-
-    @model_validator(mode="after")
-    def _check_options(self) -> Self:
-        refuse_strays(self, self.options, shared=("backend", "build", "setup"))
-        return self
 
 
 def read_config(checkout: Path, label: str) -> Config | None:

@@ -40,7 +40,7 @@ _SHELVES = (BUILDS, MODELS, _NOTES, _LEFTOVERS)
 
 @contextlib.contextmanager
 def cache_in_use() -> Iterator[None]:
-    """Nothing that is made or used within this is evicted before it ends. It ends by evicting."""
+    """Nothing that is made or used within this is evicted before it ends."""
     with eviction_lock():
         ticket = cache_root() / "locks" / f"run-{secrets.token_hex(8)}"
         held = ticket.open("x")
@@ -49,8 +49,12 @@ def cache_in_use() -> Iterator[None]:
         try:
             yield
         finally:
-            _evict(keeping=True)
             ticket.unlink(missing_ok=True)
+
+
+def trim_cache() -> None:
+    """For the end of a run, once it has used all that it needs."""
+    _evict(keeping=True)
 
 
 def clear_cache() -> bool:

@@ -25,5 +25,5 @@ def source_of_clone(folder: Path) -> str | None:
     clone = Git(folder)
     if not (folder / ".git").exists() or not (commit := clone.commit("HEAD")):
         return None
-    url = re.sub(r"(?<=://)[^/]*@", "", clone.ask("remote", "get-url", "origin") or ".")  # without credentials
-    return f"{url if ':' in url else (folder / url).resolve().as_uri()}@{commit}"
+    url = re.sub(r"(?<=://)[^/]*@", "", clone.origin)  # without credentials
+    return f"{url if ':' in url else Path(url).as_uri()}@{commit}"

@@ -13,6 +13,7 @@ from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
 from bot.config import Config, read_config
 from bot.errors import InputError, RunError
+from bot.eviction import trim_cache
 from bot.measure.client import Limits
 from bot.measure.machine import describe_machine, usable_memory
 from bot.measure.race import Caches, Entry, Grid, race
@@ -64,6 +65,7 @@ def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
                 for name in names
             ],
         )
+        stack.callback(trim_cache)
         if request.earlier:
             samples = samples.resuming(request.earlier)
         yield Grid(samples, entries, builds, _limits(exam.config))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from bench_suite.accuracy import tolerance
-from bench_suite.suites import Row, load_suite, select_rows
+from bench_suite.errors import SuiteError
+from bench_suite.suites import MAX_ROWS, Row, load_suite, select_rows
 from bot.builds.checkout import Checkout, check_out
 from bot.builds.git import Git
 from bot.builds.revisions import resolve_base, resolve_head
@@ -16,8 +17,9 @@ from bot.config import Config, read_config
 from bot.errors import InputError
 from bot.judge.schedule import default_seconds
 from bot.own_rows import marked, own_rows
-from bot.plan import MAX_ROWS, Plan, PlannedRow, Role, Side
+from bot.plan import Plan, PlannedRow, Role, Side
 from bot.request import Itself, Peer, Request
+from bot.slips import refuse_slips
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,14 @@ def check_out_sides(request: Request, stack: contextlib.ExitStack) -> tuple[dict
 def choose_rows(request: Request, exam: Source, head: Source) -> list[Row]:
     name = request.suite or exam.config.suite
     suite, own = load_suite(name, request.suite_root or exam.checkout.source), []
+    head_name = head.config.suite if name == exam.config.suite else name
     if request.own_rows:
-        head_suite = load_suite(head.config.suite if name == exam.config.suite else name, head.checkout.source)
+        head_suite = load_suite(head_name, head.checkout.source)
+        refuse_slips(head.config, head_suite)
         own = own_rows(suite, head_suite, head.checkout.source)
+    elif request.head is None:
+        with contextlib.suppress(SuiteError):  # the working tree's suite is not the one that runs
+            refuse_slips(head.config, suite if request.suite_root else load_suite(head_name, head.checkout.source))
     chosen = {row.name for row in select_rows([*suite, *own], request.models)}
     rows = [row for row in suite if row.name in chosen] + [marked(row) for row in own if row.name in chosen]
     if len(rows) > MAX_ROWS:

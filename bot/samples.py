@@ -6,9 +6,10 @@ from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from bench_suite.suites import MAX_ROWS
 from bot.errors import InputError
 from bot.files import write_whole
-from bot.plan import MAX_ROWS, ROLES, Count, Items, Keyed, Name, Plan, Record, Role
+from bot.plan import ROLES, Count, Items, Keyed, Name, Plan, Record, Role
 
 MAX_BYTES = 128 * 2**20
 # Parsing costs up to 100 bytes a value and 300 a list, however few bytes they take in the file.

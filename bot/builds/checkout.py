@@ -35,17 +35,13 @@ def check_out(git: Git, revision: Revision) -> Iterator[Checkout]:
     with cache_in_use(), scratch_directory(cache_root() / "builds" / "files") as home, contextlib.ExitStack() as held:
         source = home.path / "source"
         try:
-            _copy_commit(git.root, _origin(git), revision.commit, source)
+            _copy_commit(git.root, git.origin, revision.commit, source)
         except GitError as error:
             if git.commit(revision.commit):
                 raise
             raise InputError(f"cannot fetch {revision.commit[:7]} from origin ({error}); {DEEPEN}") from error
         edited = revision.working_tree and _copy_edits(git, source)
         yield Checkout(home, source, revision.commit, edited, _digest(source), held)
-
-
-def _origin(git: Git) -> str:
-    return git.ask("remote", "get-url", "origin") or str(git.root)
 
 
 def _copy_commit(local: Path, url: str, commit: str, destination: Path, depth: int = 0) -> None:
@@ -114,7 +110,7 @@ def _copy_edits(git: Git, destination: Path) -> bool:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(original, copy, follow_symlinks=False)
         elif (original / ".git").exists() and (commit := Git(original).commit("HEAD")):
-            _copy_commit(original, _origin(Git(original)), commit, copy)
+            _copy_commit(original, Git(original).origin, commit, copy)
             _copy_edits(Git(original), copy)
     return bool(paths)
 

@@ -62,5 +62,11 @@ class Git:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
     @property
+    def origin(self) -> str:
+        """The remote's URL or absolute path; with none, this repository's own."""
+        url = self.ask("remote", "get-url", "origin") or "."
+        return url if ":" in url else str((self.root / url).resolve())
+
+    @property
     def is_shallow(self) -> bool:
         return self.run("rev-parse", "--is-shallow-repository") == "true"

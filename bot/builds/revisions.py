@@ -1,13 +1,14 @@
 """Which two revisions the user means."""
 
 import re
+import shlex
 from dataclasses import dataclass
 
 from bot.builds.git import Git
 from bot.errors import InputError
 
 DEEPEN = "this clone is shallow, so fetch more of it with `git fetch --unshallow`"
-_USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
+_USUAL_DEFAULTS = ("main", "master", "trunk")
 
 
 @dataclass(frozen=True)
@@ -49,20 +50,34 @@ def _resolve(git: Git, name: str) -> Revision:
 
 
 def _default_branch_tips(git: Git, head: str) -> list[str]:
-    """The local and the remote tip, as either may be ahead."""
-    name = default_branch(git) or _only_other_branch(git, head)
+    """The local and the remote tip, as either may be ahead.
+
+    Guessing that there is none would pass a branch on the strength of its last commit.
+    """
+    if name := default_branch(git):
+        return _tips(git, name)
+    advertised = git.ask("ls-remote", "--symref", "origin", "HEAD") or ""
+    if match := re.fullmatch(r"ref: refs/heads/(\S+)\tHEAD\n(\w+)\tHEAD", advertised):
+        name, tip = match.groups()
+        if tips := _tips(git, name):
+            return tips
+        if git.commit(tip):
+            return [tip]
+        deepen = " --unshallow" if git.is_shallow else ""
+        fetch = f"git fetch{deepen} origin {shlex.quote(f'{name}:refs/remotes/origin/{name}')}"
+        raise InputError(f"this clone lacks the default branch: name a BASE, or run `{fetch}`")
+    name = _only_other_branch(git, head)
     return _tips(git, name) if name else []
 
 
 def default_branch(git: Git) -> str | None:
     remote = git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
-    names = [remote and remote.removeprefix("refs/remotes/origin/"), *_USUAL_DEFAULTS]
-    return next((name for name in (*names, git.ask("config", "init.defaultBranch")) if name and _tips(git, name)), None)
+    own, anywhere = (git.ask("config", *scope, "init.defaultBranch") for scope in (["--local"], []))
+    names = (remote and remote.removeprefix("refs/remotes/origin/"), own, *_USUAL_DEFAULTS, anywhere)
+    return next((name for name in names if name and _tips(git, name)), None)
 
 
 def _only_other_branch(git: Git, head: str) -> str | None:
-    """Taking the parent instead would pass a branch on the strength of its last commit."""
-
     def branches(*condition: str) -> set[str]:
         refs = git.run("for-each-ref", "--format=%(refname)", *condition, "refs/heads", "refs/remotes/origin").split()
         return {ref.removeprefix("refs/heads/").removeprefix("refs/remotes/origin/") for ref in refs} - {"HEAD"}

@@ -34,11 +34,6 @@ def test_bom_and_crlf_change_nothing(tmp_path):
     assert load(tmp_path, ROW.replace("\n", "\r")) == load(tmp_path, ROW)
 
 
-def test_an_option_may_share_its_name_with_a_key(tmp_path):
-    [row] = load(tmp_path, ROW + 'batch = 2\noptions = {precision = "bf16", batch = 4}')
-    assert (row.batch, row.precision, row.options) == (2, "fp32", {"precision": "bf16", "batch": 4})
-
-
 BAD_SUITES = {
     "model #1: unknown key 'thread'; did you mean 'threads'?": ROW + "thread = 2",
     "unknown key 'models'; did you mean 'model'?": ROW.replace("model", "models"),
@@ -59,8 +54,6 @@ BAD_SUITES = {
     "did you mean 'batch'?": ROW + "BATCH = 4",
     "line 4, column 8): 'batch =\\xa04'": ROW + "batch =\xa04",
     "write a path with / and not": ROW.replace("a.onnx", "models\\net.onnx"),
-    "threads is no option": ROW + "options = {threads = 4}",
-    "'batch' is among the options": ROW + "[model.options]\ntarget = 'avx2'\nbatch = 4",
     "toml: nested more than 32 deep": "a." * 400_000 + "a = 1",
     "a value is nested more than 32 deep": ROW + "options = {a = " + "[" * 40 + "]" * 40 + "}",
     "at most 2000 items": ROW * 2001,

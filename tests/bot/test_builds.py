@@ -67,9 +67,26 @@ def test_a_default_branch_with_an_unusual_name(make_repository, monkeypatch):
     with pytest.raises(InputError, match="may be any of old, stable: name a BASE"):
         default_base(repository)
     repository.git("config", "init.defaultBranch", "old")
+    repository.git("branch", "master")
     assert default_base(repository) == first
-    repository.git("branch", "--delete", "old")
+    repository.git("branch", "--delete", "old", "master")
     assert default_base(repository) == fork
+
+
+def test_a_clone_of_one_branch_is_not_judged_by_its_last_commit(make_repository):
+    origin = make_repository()
+    fork = origin.commit()
+    origin.git("branch", "--move", "stable")
+    origin.git("switch", "--quiet", "--create", "feature")
+    origin.commit({"kernel": "slower"})
+    origin.commit({"notes": "harmless"})
+    origin.git("switch", "--quiet", "stable")
+    clone = make_repository("clone", clone=["--depth=1", "--branch=feature", origin.root.as_uri()])
+
+    with pytest.raises(InputError, match="lacks the default branch") as caught:
+        default_base(clone)
+    clone.git(*str(caught.value).split("`")[1].split()[1:])
+    assert default_base(clone) == fork
 
 
 def test_a_clone_without_blobs(make_repository):
@@ -88,6 +105,7 @@ def test_a_shallow_clone(make_repository):
     origin.commit({"a": "2"})
     clone = make_repository("clone", clone=["--depth=1", origin.root.as_uri()])
     clone.git("switch", "--quiet", "--detach")
+    clone.git("remote", "set-url", "origin", "../repository")
 
     assert default_base(clone) == parent
     with working_tree(clone) as head, check_out(Git(clone.root), Revision(parent)) as base:

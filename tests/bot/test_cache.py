@@ -13,7 +13,7 @@ from bot.builds.checkout import check_out
 from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
 from bot.builds.store import Manifest, stored_build
-from bot.eviction import cache_in_use, clear_cache
+from bot.eviction import cache_in_use, clear_cache, trim_cache
 
 
 @pytest.fixture
@@ -49,11 +49,14 @@ def test_old_builds_are_let_go(checked_out, monkeypatch):
         tick()
         with checked_out() as checkout:
             homes[key] = stored(key, checkout)
+            trim_cache()
     assert [key for key, home in homes.items() if not home.exists()] == ["old"]
 
     subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=homes["reused"], check=True)
     with checked_out() as checkout:
-        assert stored("after a deep one", checkout).exists()
+        home = stored("after a deep one", checkout)
+        trim_cache()
+    assert home.exists()
     subprocess.run(["rm", "-rf", homes["reused"]], check=True)
 
 
@@ -66,6 +69,7 @@ def test_models_are_kept_within_the_limit_unless_in_use(cache, monkeypatch):
             for key in keys:
                 tick()
                 cached_entry("cases", key, lambda folder: (folder / "model").write_bytes(bytes(10)))
+            trim_cache()
         return "".join(sorted(path.name for path in cache.glob("cases/*")))
 
     assert run("a", "b", "c") == "abc"

@@ -6,6 +6,8 @@ import os
 import onnx
 import pytest
 
+from tests.bot.made_samples import row, samples
+
 
 def faulty_rows(model, *faults):
     return {fault: {"source": model, "options": {"fault": fault}} for fault in faults}
@@ -185,6 +187,26 @@ def test_peers(toy_repository, tmp_path):
     assert (tmp_path / "log").read_text() == "x"
 
 
+ROW = '[[model]]\nname = "toy"\nsource = "toy.onnx"\n'
+
+
+def test_a_slip_can_be_mended_and_an_option_can_share_a_name(toy_repository):
+    toy_repository.commit({"suite.toml": ROW + "options = {threads = 4}"})
+    toy_repository.write({"suite.toml": ROW + 'batch = 1\noptions = {precision = "bf16", batch = 4}'})
+    assert toy_repository.compare().report["verdict"] == "ok"
+
+
+def test_the_exit_code_outlasts_a_closed_pipe_and_an_ascii_terminal(toy_repository):
+    toy_repository.write({"s.json": samples(row("a")).model_dump_json()})
+    reader, writer = os.pipe()
+    os.close(reader)
+    for arguments, code in ((["s.json"], 0), (["s.json", "--format", "json"], 0), (["missing.json"], 2)):
+        assert toy_repository.perfbot("report", *arguments, stdout=writer, stderr=writer).returncode == code
+    os.close(writer)
+    toy_repository.environment["PYTHONIOENCODING"] = "ascii"
+    assert toy_repository.perfbot("report", "s.json").stdout.startswith("? OK to merge")
+
+
 @pytest.mark.parametrize(
     ("arguments", "files", "message"),
     [
@@ -198,6 +220,8 @@ def test_peers(toy_repository, tmp_path):
         (["compare"], {".github/perfbot.toml": "biuld = 'make'"}, "did you mean 'build'?"),
         (["compare"], {".github/perfbot.toml": "time_budget = true"}, "time_budget: takes a number"),
         (["compare"], {".github/perfbot.toml": "[options]\nresolution = '1%'"}, "'resolution' is among the options"),
+        (["compare"], {"suite.toml": ROW + "options = {threads = 4}"}, "the row toy: threads is no option"),
+        (["models"], {"suite.toml": ROW + "[model.options]\nbatch = 4"}, "'batch' is among the options"),
         (["compare", "--suite", "suite.toml"], {"toy.onnx": "not a model"}, "toy.onnx"),
         (["report", "s.json"], {"s.json": json.dumps({"version": 2})}, "version 2 needs a newer perfbot"),
         (["report", "s.json"], {"s.json": json.dumps({"verdict": "ok"})}, "samples come from `--save`"),
