@@ -99,11 +99,11 @@ class Client:
 
     def twins_of(self, pull: Pull) -> list[int]:
         """The other open pull requests with its head. GitHub can find a fork's only by their branch."""
-        commit = self.repository.get_commit(pull.sha)
-        search = partial(self.repository.get_pulls, head=pull.label) if pull.is_fork else commit.get_pulls
-        found = if_found("find a commit's pull requests", lambda: list(search())) or []
-        twins = (each for each in found if each.state == "open" and each.head.sha == pull.sha)
-        return [each.number for each in twins if each.number != pull.number]
+        searches = [self.repository.get_commit(pull.sha).get_pulls]
+        searches += [partial(self.repository.get_pulls, head=pull.label)] if pull.is_fork else []
+        found = if_found("find a commit's pull requests", lambda: [each for search in searches for each in search()])
+        twins = {each.number for each in found or [] if each.state == "open" and each.head.sha == pull.sha}
+        return sorted(twins - {pull.number})
 
     def may_write(self, login: str) -> bool:
         permission = if_found("read a permission", lambda: self.repository.get_collaborator_permission(login))

@@ -84,8 +84,9 @@ def read_settings(data: Path, *, is_server: bool, measures: bool) -> Settings:
 
 
 def _refuse_misspelt() -> None:
-    """Only a name that is near one of ours, as Kubernetes sets others, such as PERFBOT_PORT, by itself."""
     for name in os.environ:
+        if re.search(r"_(PORT|SERVICE_HOST)(_|$)", name):  # Kubernetes sets these for each of its services
+            continue
         rest = name.upper().removeprefix("PERFBOT_")
         meant = get_close_matches(rest, _NAMES, n=1, cutoff=0.7) if rest != name.upper() else []
         if meant and name != f"PERFBOT_{meant[0]}":

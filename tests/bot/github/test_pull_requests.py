@@ -328,13 +328,13 @@ def test_the_status_is_set_even_if_the_comment_is_refused(project):
     assert "issue is locked" in list(project.github.runs.values())[-1].log
 
 
-@pytest.mark.parametrize(("fork", "order"), [(False, 1), (True, -1)])
-def test_pull_requests_with_one_head_pass_only_if_both_do(project, fork, order):
+@pytest.mark.parametrize(("forks", "order"), [((False, False), -1), ((True, True), -1), ((False, True), 1)])
+def test_pull_requests_with_one_head_pass_only_if_both_do(project, forks, order):
     project.make_up_samples()
     project.push_to("lenient", fail_on=[])
-    strict = project.open(slowed(4), fork=fork)
+    strict = project.open(slowed(4), fork=forks[0])
     runs = [project.run.advance()]
-    lenient = project.github.pulls[2] = replace(strict, number=2, base="lenient")
+    lenient = project.github.pulls[2] = replace(strict, number=2, base="lenient", fork=forks[1])
     runs.append(project.change(lenient, "opened").advance())
     project.actions.finish("workflow_run")
     for run in runs[::order]:
@@ -343,4 +343,15 @@ def test_pull_requests_with_one_head_pass_only_if_both_do(project, fork, order):
     assert project.state(strict.sha) == "failure"
 
     project.ask(strict, "/benchmark accept it is worth it")
+    if forks[0] != forks[1]:  # the fork's run holds the status, and can't be found from the other side
+        project.ask(lenient, "/benchmark")
     assert project.state(strict.sha) == "success"
+
+
+def test_it_does_not_pass_if_it_cannot_look_for_others_with_its_head(project):
+    project.make_up_samples()
+    project.server.choose_fault = lambda method, path: "502" if path.endswith("/pulls") else None
+    pull = project.open(HARMLESS)
+    project.actions.finish()
+
+    assert project.states(pull.sha) == ["pending", "error"]

@@ -67,7 +67,7 @@ def test_a_bad_setting_is_named(read, name, value):
 
 
 def test_a_misspelt_setting_names_the_right_one(read):
-    assert read(PORT="tcp://127.0.0.1:80", SERVICE_HOST="127.0.0.1")
+    assert read(DATABASE_PORT="tcp://127.0.0.1:80", WEBHOOK_SERVICE_HOST="127.0.0.1")
     with pytest.raises(InputError, match="did you mean PERFBOT_REPOSITORIES"):
         read(REPOSITORIES="", REPOSITORY="a/b")
 
