@@ -28,7 +28,7 @@ from bot.github.jobs import Job, Run, Ticket
 from bot.github.publishing import publish
 from bot.github.retries import GitHubError
 from bot.judge.verdicts import judge
-from bot.samples import read_samples
+from bot.sample_files import read_samples
 
 BOT, NAME = "github-actions[bot]", "maintainer/compiler"
 SEED = {

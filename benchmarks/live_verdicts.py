@@ -22,7 +22,7 @@ from benchmarks.live_subject import REVISION, Edit, Subject
 from benchmarks.real_edits import MISTAKES, table_line
 from bot.judge.results import Report, RowResult
 from bot.judge.verdicts import judge
-from bot.samples import read_samples
+from bot.sample_files import read_samples
 
 NINE_ROWS = ("mobilenet", "dense-*", "convs-*", "encoder-*")
 FIVE_ROWS = ("mobilenet", "dense-32", "convs-28", "encoder-*")

@@ -14,7 +14,7 @@ import time
 
 import pytest
 
-from bot.samples import read_samples
+from bot.sample_files import read_samples
 from tests.bot.conftest import toy_repository
 
 __all__ = ["toy_repository"]

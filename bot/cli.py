@@ -50,7 +50,7 @@ def compare(
     from bot.judge.verdicts import judge_shard
     from bot.pipeline import measure
     from bot.progress import console_progress
-    from bot.samples import check_writable, write_samples
+    from bot.sample_files import check_writable, write_samples
 
     index, shards = parsed(parse_shard, shard)
     request = replace(
@@ -82,7 +82,7 @@ def report(
     """Judge saved samples again, joining shards."""
     from bot.own_rows import judge_with_own_rows
     from bot.progress import console_progress
-    from bot.samples import read_samples
+    from bot.sample_files import read_samples
 
     shards = []
     with console_progress() as progress:
@@ -106,8 +106,8 @@ def peers(
     """Race the working tree against ONNX Runtime and OpenVINO."""
     from bot.judge.peers import judge_peers
     from bot.progress import console_progress
-    from bot.report.peers import PEER_TITLES, installed_peers
-    from bot.series import race_peers
+    from bot.report.peers import PEER_TITLES
+    from bot.series import installed_peers, race_peers
 
     options = parsed(parse_options, option or [])
     request = replace(request_from(suite, models, resolution), threads=threads, head_options=options)

@@ -1,19 +1,12 @@
 """The one stored document: a plan and what was measured for it. It is read as untrusted data."""
 
-import os
-from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from bench_suite.suites import MAX_ROWS
-from bot.errors import InputError
-from bot.files import write_whole
 from bot.plan import ROLES, Count, Items, Keyed, Name, Plan, Record, Role
 
-MAX_BYTES = 128 * 2**20
-# Parsing costs up to 100 bytes a value and 300 a list, however few bytes they take in the file.
-MAX_VALUES, MAX_CONTAINERS = 25_000_000, 4_000_000
 MAX_LAUNCHES = 200
 MAX_MESSAGE = 500
 MAX_LOG = 4000
@@ -161,57 +154,3 @@ class Samples(Record):
         rows = [row if row.skipped or row.failures else kept.get(row.name, row) for row in self.rows]
         machines = dict.fromkeys([*earlier.earlier_machines, earlier.machine] if kept else [])
         return self.model_copy(update={"rows": rows, "earlier_machines": [*machines]})
-
-
-def read_samples(path: Path) -> Samples:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    return parse_samples(data, str(path))
-
-
-def parse_samples(data: bytes, label: str) -> Samples:
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{label} is larger than the limit of {MAX_BYTES // 2**20} MB for samples")
-    if data.count(b",") > MAX_VALUES or data.count(b"[") + data.count(b"{") > MAX_CONTAINERS:
-        raise InputError(f"{label} is past the limit of {MAX_VALUES:,} values or {MAX_CONTAINERS:,} lists for samples")
-    try:
-        return Samples.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
-    except ValidationError as error:
-        raise InputError(f"{label} does not hold perfbot samples: {_describe(error)}") from error
-
-
-def _describe(error: ValidationError) -> str:
-    problems = error.errors()
-    first = problems[0]
-    if first["loc"] == ("version",) and isinstance(first["input"], int) and first["input"] > 1:
-        return f"version {first['input']} needs a newer perfbot"
-    if any(
-        each["loc"] == ("machine",) and each["type"] == "missing" and "verdict" in each["input"] for each in problems
-    ):
-        return "it is a report from `--format json`, and samples come from `--save`"
-    where = ".".join(map(str, first["loc"]))[:200]
-    return f"{where or 'the file'}: {first['msg']}"
-
-
-def check_writable(path: Path) -> None:
-    """Before minutes of measuring, not after."""
-    if _is_stream(path):
-        return
-    folder = path.resolve().parent
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"cannot save to {path}: name a file in a folder that exists and can be written to")
-
-
-def write_samples(samples: Samples, path: Path) -> None:
-    data = samples.model_dump_json().encode()
-    if _is_stream(path):
-        path.write_bytes(data)
-    else:
-        write_whole(path, data)
-
-
-def _is_stream(path: Path) -> bool:
-    return path.is_fifo() or path.is_char_device()

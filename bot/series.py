@@ -4,13 +4,19 @@ import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 
 from bot.builds.environments import own_build
 from bot.measure.race import Caches, race
 from bot.pipeline import line_up
 from bot.plan import ROLES, Side
+from bot.report.peers import PEER_TITLES
 from bot.request import Itself, Peer, Progress, Request
 from bot.samples import BuildRecord, Samples
+
+
+def installed_peers() -> list[str]:
+    return [peer for peer in PEER_TITLES if find_spec(peer)]
 
 
 def race_peers(request: Request, peers: Sequence[str], progress: Progress) -> list[Samples]:

@@ -14,7 +14,7 @@ from bot.history.steps import race_steps
 from bot.history.symptoms import resolution_for, shows
 from bot.judge.peers import judge_peers
 from bot.processes.environment import scrub
-from bot.report.peers import installed_peers
+from bot.series import installed_peers
 
 _PEER_RESOLUTION = 0.05
 

@@ -6,36 +6,23 @@ from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from bot.builds.git import Git
+from bot.documents import MAX_BYTES, TOO_LARGE, parse_document, read_document
 from bot.errors import InputError, RunError
 from bot.files import write_whole
 from bot.history.records import Results, Run
 from bot.history.telling import Tell, counting
-from bot.samples import MAX_BYTES
 
 REFS = "refs/perfbot/"
-_TOO_LARGE = f"larger than the limit of {MAX_BYTES // 2**20} MB"
 
 Stored = TypeVar("Stored", bound=Results)
 
 
 def read_file(path: Path, model: type[Stored]) -> Stored:
-    try:
-        if path.stat().st_size > MAX_BYTES or not path.is_file():
-            raise InputError(f"{path.name} is {_TOO_LARGE if path.is_file() else 'not a file'}")
-        return model.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path.name} cannot be read: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path.name} is damaged: it is not UTF-8 text") from error
-    except ValidationError as error:
-        if any(each["loc"] == ("version",) and isinstance(each["input"], int) for each in error.errors()):
-            raise InputError(f"{path.name} is from a later release of perfbot: upgrade to read it") from error
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))[:200] or "the file"
-        raise InputError(f"{path.name} is damaged: {where}: {first['msg']}") from error
+    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+        raise InputError(f"{path.name} is not a file")
+    return parse_document(read_document(path, path.name), model, path.name, "is damaged")
 
 
 @contextlib.contextmanager
@@ -77,7 +64,7 @@ class Folder:
 
     def append(self, run: Run) -> None:
         if len(data := run.model_dump_json().encode()) > MAX_BYTES:
-            raise RunError(f"the run is {_TOO_LARGE}")
+            raise RunError(f"the run is {TOO_LARGE}")
         (self.path / "runs").mkdir(parents=True, exist_ok=True)
         write_whole(self.path / "runs" / f"{run.id}.json", data)
 

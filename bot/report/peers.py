@@ -1,7 +1,6 @@
 """The wording of `perfbot peers`."""
 
 import statistics
-from importlib.util import find_spec
 
 from bot.judge.peers import PeerResult, PeerRow, PeersReport
 from bot.report import figures
@@ -9,10 +8,6 @@ from bot.report.notes import failure_notes
 from bot.report.page import Column, Line, Note, Page, Strong, Table, Tone, listing, name
 
 PEER_TITLES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
-
-
-def installed_peers() -> list[str]:
-    return [peer for peer in PEER_TITLES if find_spec(peer)]
 
 
 def peers_page(report: PeersReport) -> Page:

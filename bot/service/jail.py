@@ -17,11 +17,11 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from bot.documents import MAX_BYTES, TOO_LARGE
 from bot.errors import InputError, RunError
 from bot.measure.machine import usable_memory
 from bot.processes.group import ProcessGroup
 from bot.processes.sandbox import Command, view
-from bot.samples import MAX_BYTES
 from bot.service import network
 from bot.service.settings import Settings
 from bot.service.tasks import Message, Order
@@ -147,7 +147,7 @@ def _messages(connection: socket.socket) -> Iterator[Message | None]:
             return
         received += chunk
         if len(received) > MAX_BYTES:
-            raise RunError(f"the samples are larger than the limit of {MAX_BYTES // 2**20} MB")
+            raise RunError(f"the samples are {TOO_LARGE}")
         if b"\n" in chunk:
             *lines, received = received.split(b"\n")
             yield from map(Message.model_validate_json, lines)

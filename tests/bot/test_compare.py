@@ -223,9 +223,9 @@ def test_the_exit_code_outlasts_a_closed_pipe_and_an_ascii_terminal(toy_reposito
         (["compare"], {"suite.toml": ROW + "options = {threads = 4}"}, "the row toy: threads is no option"),
         (["models"], {"suite.toml": ROW + "[model.options]\nbatch = 4"}, "'batch' is among the options"),
         (["compare", "--suite", "suite.toml"], {"toy.onnx": "not a model"}, "toy.onnx"),
-        (["report", "s.json"], {"s.json": json.dumps({"version": 2})}, "version 2 needs a newer perfbot"),
+        (["report", "s.json"], {"s.json": json.dumps({"version": 2})}, "s.json is from a later release"),
         (["report", "s.json"], {"s.json": json.dumps({"verdict": "ok"})}, "samples come from `--save`"),
-        (["report", "s.json"], {}, "cannot read s.json"),
+        (["report", "s.json"], {}, "s.json cannot be read"),
     ],
 )
 def test_bad_input_gets_one_message(toy_repository, arguments, files, message):

@@ -9,7 +9,8 @@ from bot.judge.schedule import LaunchStep, next_step
 from bot.judge.verdicts import judge, judge_shard
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
-from bot.samples import OPENING, Failure, RowSamples, Trial, parse_samples
+from bot.sample_files import parse_samples
+from bot.samples import OPENING, Failure, RowSamples, Trial
 from tests.bot.made_samples import CRASH, inquiry, plan, profile, row, samples
 
 
@@ -130,7 +131,7 @@ def test_damaged_samples_are_refused_or_reported_on(data):
     try:
         parsed = parse_samples(json.dumps(document).encode(), "file")
     except InputError as error:
-        assert "file does not hold perfbot samples" in str(error)
+        assert str(error).startswith(("file does not hold perfbot samples", "file is from a later release"))
     else:
         assert render_markdown(comparison_page(judge([parsed]))).startswith("## ")
 

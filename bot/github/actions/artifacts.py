@@ -9,17 +9,19 @@ import requests
 from github import GithubException
 from github.Artifact import Artifact
 
+from bot.documents import MAX_BYTES, TOO_LARGE
 from bot.errors import InputError
 from bot.github import client
 from bot.github.client import Client
 from bot.github.retries import retrying
-from bot.samples import MAX_BYTES, Samples, parse_samples
+from bot.sample_files import parse_samples
+from bot.samples import Samples
 
 SAMPLES_FILE = "samples.json"
 ERROR_FILE = "error.txt"
 _PREFIX = "perfbot-samples-"
 _MOST_ARTIFACTS = 300
-_TOO_LARGE = f"the samples are larger than the limit of {MAX_BYTES // 2**20} MB"
+_TOO_LARGE = f"the samples are {TOO_LARGE}"
 
 
 @dataclass

@@ -44,7 +44,7 @@ def measure(
     from bot.own_rows import judge_with_own_rows
     from bot.processes.environment import scrub
     from bot.progress import console_progress
-    from bot.samples import write_samples
+    from bot.sample_files import write_samples
 
     job = context.given_job()
     out.mkdir(parents=True, exist_ok=True)

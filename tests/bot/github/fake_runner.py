@@ -107,7 +107,7 @@ class Runner:
             mock.patch.dict(os.environ, environment, clear=True),
             mock.patch("sys.argv", words),
             mock.patch("signal.signal"),
-            mock.patch("bot.cli.harden_streams", create=True),  # the streams here are no files
+            mock.patch("bot.cli.harden_streams"),  # the streams here are no files
             contextlib.chdir(self.workspace),
             contextlib.redirect_stderr(io.StringIO()) as log,
         ):
