@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -23,7 +24,7 @@ def own_source() -> str | None:
 
 def source_of_clone(folder: Path) -> str | None:
     clone = Git(folder)
-    if not (folder / ".git").exists() or not (commit := clone.commit("HEAD")):
+    if not (folder / ".git").exists() or not shutil.which("git") or not (commit := clone.commit("HEAD")):
         return None
     url = re.sub(r"(?<=://)[^/]*@", "", clone.origin)  # without credentials
     return f"{url if ':' in url else Path(url).as_uri()}@{commit}"
