@@ -153,7 +153,10 @@ class Subject:
 
 
 def main() -> None:
-    faulthandler.enable()
+    if sys.version_info >= (3, 14):
+        faulthandler.enable(c_stack=False)  # it would push the backend's last words out of the log
+    else:
+        faulthandler.enable()
     connection = socket.socket(fileno=int(sys.argv.pop()))
     connection.set_inheritable(False)
     subject = Subject()
