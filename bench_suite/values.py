@@ -2,6 +2,8 @@
 
 import re
 
+MAX_NAME = 200
+MAX_OPTIONS = 100
 MAX_DEPTH = 32
 TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 QUOTED_LENGTH = 80

@@ -50,9 +50,9 @@ while input():
 
 
 @contextlib.contextmanager
-def small_disk(folder):
+def small_disk(folder, size="40m"):
     folder.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "none", folder], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "none", folder], check=True)
     try:
         yield folder
     finally:

@@ -14,6 +14,7 @@ import time
 
 import pytest
 
+from benchmarks.disks_and_kills import small_disk
 from bot.sample_files import read_samples
 from tests.bot.conftest import toy_repository
 
@@ -23,8 +24,7 @@ __all__ = ["toy_repository"]
 @pytest.fixture
 def disk(toy_repository, tmp_path):
     """Holds the caches, temporary files and samples."""
-    (folder := tmp_path / "disk").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2g", "tmpfs", folder], check=True)
+    folder = tmp_path / "disk"
     toy_repository.environment |= {"XDG_CACHE_HOME": str(folder), "TMPDIR": str(folder)}
     # It writes to its compile cache, as a real backend does.
     toy_repository.replace(
@@ -32,8 +32,8 @@ def disk(toy_repository, tmp_path):
     )
     toy_repository.commit()
     toy_repository.commit({"notes": "a change"})
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
+    with small_disk(folder, "2g"):
+        yield folder
 
 
 def assert_right(repository, disk):

@@ -6,13 +6,10 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from bench_suite.values import check_value
+from bench_suite.values import MAX_NAME, MAX_OPTIONS, check_value
 
 if TYPE_CHECKING:
     from pydantic import JsonValue
-
-MAX_OPTIONS = 100
-_LONGEST_NAME = 200
 
 
 def parse_resolution(text: str) -> float:
@@ -43,8 +40,8 @@ def parse_options(pairs: Iterable[str]) -> "dict[str, JsonValue]":
             raise ValueError(f"an option is written key=value, such as target=avx2, not {pair!r}")
         if key == "threads":
             raise ValueError("threads is set by each row of the suite, and is the same for both sides")
-        if len(key) > _LONGEST_NAME or len(options) == MAX_OPTIONS:
-            raise ValueError(f"a side takes up to {MAX_OPTIONS} options, with names up to {_LONGEST_NAME} characters")
+        if len(key) > MAX_NAME or len(options) == MAX_OPTIONS:
+            raise ValueError(f"a side takes up to {MAX_OPTIONS} options, with names up to {MAX_NAME} characters")
         options[key] = _parse_value(value)
         check_value(options[key])
     return options

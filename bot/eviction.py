@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import math
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,26 +54,27 @@ def cache_in_use() -> Iterator[None]:
 
 def trim_cache() -> None:
     """For the end of a run, once it has used all that it needs."""
-    _evict(keeping=True)
+    with eviction_lock():
+        _evict(_excess)
 
 
 def clear_cache() -> bool:
     """Says whether a run was under way, whose folders have stayed."""
-    return _evict(keeping=False)
-
-
-def _evict(*, keeping: bool) -> bool:
     with eviction_lock():
-        in_use_from = min(_starts_of_runs(), default=math.inf)
-        for shelf in _SHELVES:
-            for folder in _excess(shelf) if keeping else shelf.folders():
-                with contextlib.suppress(FileNotFoundError):
-                    if folder.lstat().st_mtime_ns < in_use_from:
-                        remove(folder)
-        is_in_use = in_use_from < math.inf
-        if not keeping and not is_in_use:
-            remove(cache_root() / "builds" / "ccache")  # it keeps to a limit of its own
+        if not (is_in_use := _evict(Shelf.folders)):
+            remove(cache_root() / "builds" / "ccache")  # it is on no shelf, as it keeps to a limit of its own
     return is_in_use
+
+
+def _evict(doomed: Callable[[Shelf], Iterable[Path]]) -> bool:
+    """Says whether a run is under way."""
+    in_use_from = min(_starts_of_runs(), default=math.inf)
+    for shelf in _SHELVES:
+        for folder in doomed(shelf):
+            with contextlib.suppress(FileNotFoundError):
+                if folder.lstat().st_mtime_ns < in_use_from:
+                    remove(folder)
+    return in_use_from < math.inf
 
 
 def _excess(shelf: Shelf) -> Iterator[Path]:

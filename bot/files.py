@@ -9,6 +9,9 @@ from bot.processes.janitor import scratch_directory
 
 def write_whole(path: Path, data: bytes) -> None:
     """If it fails, whatever was at `path` stays. A link there is followed, and a file keeps its mode."""
+    if is_stream(path):
+        path.write_bytes(data)
+        return
     target = path.resolve()
     try:
         with scratch_directory(target.parent) as scratch, (scratch.path / "part").open("wb") as file:
@@ -20,3 +23,8 @@ def write_whole(path: Path, data: bytes) -> None:
             (scratch.path / "part").replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, which must not be renamed over."""
+    return path.is_fifo() or path.is_char_device()

@@ -26,5 +26,9 @@ def source_of_clone(folder: Path) -> str | None:
     clone = Git(folder)
     if not (folder / ".git").exists() or not shutil.which("git") or not (commit := clone.commit("HEAD")):
         return None
-    url = re.sub(r"(?<=://)[^/]*@", "", clone.origin)  # without credentials
+    url = without_credentials(clone.origin)
     return f"{url if ':' in url else Path(url).as_uri()}@{commit}"
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url)

@@ -5,9 +5,8 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from bench_suite.suites import MAX_ROWS
-from bot.arguments import MAX_OPTIONS
+from bench_suite.values import MAX_NAME, MAX_OPTIONS
 
-MAX_NAME = 200
 OWN_SUFFIX = " (PR)"  # of a row that the head adds or edits; no name in a suite can end like this
 
 Goal = Literal["verdict", "ratio"]

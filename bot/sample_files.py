@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bot.documents import parse_document, read_document
 from bot.errors import InputError
-from bot.files import write_whole
+from bot.files import is_stream, write_whole
 from bot.samples import Samples
 
 
@@ -22,7 +22,7 @@ def parse_samples(data: bytes, label: str) -> Samples:
 
 def check_writable(path: Path) -> None:
     """Before minutes of measuring, not after."""
-    if _is_stream(path):
+    if is_stream(path):
         return
     folder = path.resolve().parent
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -30,12 +30,4 @@ def check_writable(path: Path) -> None:
 
 
 def write_samples(samples: Samples, path: Path) -> None:
-    data = samples.model_dump_json().encode()
-    if _is_stream(path):
-        path.write_bytes(data)
-    else:
-        write_whole(path, data)
-
-
-def _is_stream(path: Path) -> bool:
-    return path.is_fifo() or path.is_char_device()
+    write_whole(path, samples.model_dump_json().encode())

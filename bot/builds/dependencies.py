@@ -4,7 +4,7 @@ import importlib.metadata
 import re
 from pathlib import Path
 
-from bot.plan import MAX_NAME
+from bench_suite.values import MAX_NAME
 
 _FILE_OPTION = re.compile(r"(?<!\S)(-r|-c|--requirements?|--constraints?)[ =]+([\w./-]+\.(?:txt|in))(?![\w./-])")
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bench_suite.cache import cache_root
-from bot.plan import MAX_NAME
+from bench_suite.values import MAX_NAME
 
 # A shell script that writes a name and a version on each line of the file $0.
 LIST_VERSIONS = r"""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench_suite.accuracy import output_error
-from bot.plan import MAX_NAME
+from bench_suite.values import MAX_NAME
 from bot.samples import MAX_OUTPUTS, UNCOMPARABLE, OutputCheck
 
 Arrays = Sequence[np.ndarray]

@@ -12,7 +12,7 @@ from bot.builds.revisions import default_branch
 from bot.config import CONFIG_PATH
 from bot.errors import InputError
 from bot.files import write_whole
-from bot.origin import own_source
+from bot.origin import own_source, without_credentials
 
 WORKFLOWS = ("perfbot.yml", "perfbot-report.yml", "perfbot-command.yml", "perfbot-cache.yml", "perfbot-nightly.yml")
 _WRITTEN_BY = "# Written by `perfbot init`"
@@ -67,6 +67,6 @@ def _pin(source: str | None) -> str:
     if not source:
         raise InputError(f"perfbot was not built from a git clone, so the workflows have no source; {_NAME_A_SOURCE}")
     source = re.sub(r"^[\w.-]+@([\w.-]+):(?!//)", r"https://\1/", source.strip())  # runners have no SSH key
-    if not (match := _SOURCE.fullmatch(re.sub(r"(?<=://)[^/]*@", "", source).replace("ssh://", "https://", 1))):
+    if not (match := _SOURCE.fullmatch(without_credentials(source).replace("ssh://", "https://", 1))):
         raise InputError(f"the source must be a git URL and a commit: {_NAME_A_SOURCE}")
     return f"git+{match[1]}@{match[2]}"
