@@ -23,6 +23,7 @@ RECIPE = (
     "reference.py",
     "shapes.py",
     "skeleton.py",
+    "unsigned_weights.py",
     "variants.py",
 )
 

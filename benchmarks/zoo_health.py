@@ -64,7 +64,7 @@ def inspect_activations(case: Case, inputs: Arrays) -> tuple[list[float], int]:
     model = onnx.load(case.model)
     producers = {output: node.op_type for node in model.graph.node for output in node.output if output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in producers if name not in case.output_names)
-    session = open_session(model.SerializeToString())
+    session = open_session(model)
     activations = dict(zip(producers, session.run(list(producers), name_inputs(session, inputs)), strict=True))
     layer_rms = [
         float(np.sqrt(np.mean(activations[name] ** 2))) for name, op in producers.items() if op in CONTRACTIONS
@@ -85,7 +85,7 @@ def break_layers(case: Case, weights: set[str], inputs: Arrays) -> dict[str, flo
     model.graph.input.extend(
         onnx.helper.make_tensor_value_info(name, tensor.data_type, tensor.dims) for name, tensor in tensors.items()
     )
-    session = open_session(model.SerializeToString())
+    session = open_session(model)
     references = read_arrays(case.references[0])
     errors = {}
     for layer, names in layers.items():

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import onnx
-import onnxruntime
 
+from bench_suite.reference import open_session
 from compiler.accuracy import relative_error
 from compiler.errors import ModelError
 from compiler.frontend.order import live_nodes
@@ -51,17 +51,10 @@ class Verifier:
         return live_nodes(self._job.model.proto.graph.node, [tensor])
 
     def _reference(self, names: Sequence[str]) -> list[Array]:
-        settings = onnxruntime.SessionOptions()
-        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        settings.log_severity_level = 4
-        settings.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(self._path.parent)
-        )
         model = onnx.load(self._path, format="protobuf", load_external_data=False)
         _set_outputs(model, names)
         try:
-            session = onnxruntime.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"])
-            return list(session.run(names, dict(self._inputs)))
+            return list(open_session(model, data_folder=self._path.parent).run(names, dict(self._inputs)))
         except Exception as error:  # its exceptions share no base class
             raise ModelError(f"ONNX Runtime cannot run the model: {error}") from error
 

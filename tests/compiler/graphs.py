@@ -2,11 +2,11 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import compiler
 from bench_suite.accuracy import output_error
+from bench_suite.reference import open_session
 from compiler.frontend.signature import declared_inputs
 from compiler.target import TARGETS, missing_features
 
@@ -56,10 +56,7 @@ def random_inputs(proto):
 
 
 def reference(proto, inputs):
-    settings = onnxruntime.SessionOptions()
-    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    settings.intra_op_num_threads, settings.log_severity_level = 1, 4
-    return onnxruntime.InferenceSession(proto.SerializeToString(), settings).run(None, inputs)
+    return open_session(proto).run(None, inputs)
 
 
 def check(proto, inputs=None, tolerance=1e-5, **options):
