@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from compiler.ir.graph import Graph, Node
-from compiler.ir.samples import find_samples, rows_of_a_sample
+from compiler.ir.samples import rows_of_a_sample
 from compiler.kernels.contractor import Contractor
 from compiler.kernels.kernel import Kernel, Launch
 from compiler.kernels.knobs import Tuning, untuned
@@ -39,12 +39,12 @@ class Plan:
 
 def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[str], tuning: Tuning = untuned) -> Plan:
     places, in_place = place_nodes(graph, "write_in_place" in enabled)
-    samples = find_samples(graph)
+    sample_rows = rows_of_a_sample(graph)
     new_contractor = partial(Contractor, target, threads, enabled)
 
     def select(node: Node, settings: Tuning, contractor: Contractor | None = None) -> Launch | None:
-        sources, sample_rows = [places[source] for source in node.inputs], rows_of_a_sample(node, samples.get(node))
-        return select_kernel(node, sources, places[node], contractor or new_contractor(), settings, sample_rows)
+        sources = [places[source] for source in node.inputs]
+        return select_kernel(node, sources, places[node], contractor or new_contractor(), settings, sample_rows[node])
 
     launches = {
         node: launch

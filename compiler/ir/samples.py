@@ -18,18 +18,23 @@ class Samples:
     axis: int = 0  # always 0 for a single sample, which has the whole tensor to itself
 
 
-def find_samples(graph: Graph) -> dict[Node, Samples | None]:
+def rows_of_a_sample(graph: Graph) -> dict[Node, int]:
+    """For each node, counting along all axes but the last, rows come in runs of this many that are one sample's."""
+    runs = {node: math.prod(node.shape[:-1]) for node in graph.nodes}
+    # Where the inputs' first axes differ, any of them may be the batch.
+    for count in {source.shape[0] for source in graph.inputs if source.rank and source.shape[0] > 1}:
+        for node, samples in find_samples(graph, count).items():
+            runs[node] = math.gcd(runs[node], _run_of_rows(node, samples))
+    return runs
+
+
+def find_samples(graph: Graph, count: int) -> dict[Node, Samples | None]:
     """None where the trail is lost, or samples have been mixed. A node that no sample reaches is left out."""
-    # The earliest input decides: a later one may be a mask [tokens, tokens], or a state [layers, batch, width].
-    count = next((source.shape[0] for source in graph.inputs if source.rank > 1 and source.shape[0] > 1), 1)
     found: dict[Node, Samples | None] = {}
     for node in graph.nodes:
-        reached = {at: found[source] for at, source in enumerate(node.inputs) if source in found}
-        if node.op.is_input and (count == 1 or node.shape[:1] == (count,)):
+        if node.op.is_input and node.shape[:1] == (count,):
             found[node] = Samples(range(count))
-        elif node.op.is_input and node.shape[:1] not in ((), (1,)):
-            found[node] = None
-        elif reached:
+        elif reached := {at: found[source] for at, source in enumerate(node.inputs) if source in found}:
             found[node] = _follow(node, reached)
     return found
 
@@ -41,7 +46,7 @@ def _follow(node: Node, reached: dict[int, Samples | None]) -> Samples | None:
         return None
     if any(samples.indices != first.indices for samples in known.values()):
         return _joined(node, list(known.values())) if len(known) == len(node.inputs) else None
-    # An operand such as a mask must line up with the samples that it meets, or the model itself mixes them.
+    # An operand whose trail is lost must line up with the samples that it meets, or the model itself mixes them.
     if len(known) < len(reached) and (len(first.indices) == 1 or isinstance(node.op, Assemble | PointwiseAssemble)):
         return None
     if len(first.indices) == 1:
@@ -71,8 +76,7 @@ def _joined(node: Node, groups: list[Samples]) -> Samples | None:
     return Samples(range(start, start + size * len(groups)), axis)
 
 
-def rows_of_a_sample(node: Node, samples: Samples | None) -> int:
-    """Counting along all axes but the last, rows come in runs of this many that are one sample's."""
+def _run_of_rows(node: Node, samples: Samples | None) -> int:
     if samples is None or (len(samples.indices) > 1 and samples.axis == node.rank - 1):
         return 1
     return math.prod(node.shape[samples.axis : -1]) // len(samples.indices)

@@ -23,8 +23,8 @@ from compiler.kernels.staged_contraction import StagedContraction, StagedWriter
 from compiler.kernels.storage import CACHE_LINE
 from compiler.kernels.values import Index, Value
 
-_SAFE_RANGE = 2.0**80  # of a row's largest element, either way
-_EXPONENT = 0x7F800000
+_LARGEST_ROW = 2.0**120  # the sum of its magnitudes
+_EXPONENT, _LEAST_EXPONENT = 0x7F800000, 1 << 23
 _RIGHT, _DEPTH_SCALES, _COLUMN_SCALES, _COLUMN_TERMS = range(1, 5)
 
 
@@ -102,20 +102,21 @@ class BalancedWriter(StagedWriter):
             for at, (most, total, value) in enumerate(zip(largest, totals, values, strict=True)):
                 balanced = value * depth_scales
                 (self.lines + first_line * self.line_pitch + position + at * self.line_pitch).store(balanced)
-                most.set(_larger(balanced.intrinsic("fabs"), most.get()))
+                most.set(balanced.intrinsic("fabs").at_least(most.get()))
                 total.set(balanced.intrinsic("fabs") + total.get())
-        return across_each(_larger, [most.get() for most in largest]), across_each(
+        return across_each(Value.at_least, [most.get() for most in largest]), across_each(
             operator.add, [total.get() for total in totals]
         )
 
     def choose_scales(self, row: Value, largest: Value, total: Value) -> Value:
         """Brings a row's typical element near the weights' size. An outlier may exceed that, but only by a root."""
-        is_scaled = (largest > 1 / _SAFE_RANGE) & (total < _SAFE_RANGE)  # a NaN fails too
+        is_scaled = (total > 0) & (total < _LARGEST_ROW)  # a NaN fails too
         is_unsafe = ~(is_scaled | total.equals(0))
         most, mean = (value.bits_as(INT32) for value in (largest, total * (1 / self.kernel.left_depth.size)))
         # The bits of a float are nearly its logarithm, so this is 1.7 * most^(3/4) * mean^(1/4).
         exponent = (most - ((most - mean) >> 2) + (3 << 21)) & _EXPONENT
-        (self.row_scales + row).store((exponent.bits_as(FLOAT32) * 0.5).where(is_scaled, is_unsafe.to(FLOAT32)))
+        exponent = exponent.at_least(_LEAST_EXPONENT)  # for a row of subnormal numbers
+        (self.row_scales + row).store((exponent.bits_as(FLOAT32) * 0.5).where(is_scaled, 0))
         (self.is_unsafe + row).store(is_unsafe.to(FLOAT32))
         self.unsafe_rows.set(self.unsafe_rows.get() + is_unsafe.to(FLOAT32))
         return (_EXPONENT - exponent).bits_as(FLOAT32).where(is_scaled, 0)
@@ -140,15 +141,22 @@ class BalancedWriter(StagedWriter):
         ):
             self.balance([row], 0)
             totals = [code.variable(code.vector(0, FLOAT32)) for _ in vectors]
+            scales = self.column_scales(column, vectors)
             with code.loop(0, 3 * self.third) as step:
                 x = self.lines + (step % 3 * self.third + step // 3)
-                for total, term in zip(totals, self.plain_terms(x, panel + step * strides[-2], vectors), strict=True):
-                    total.set(total.get() + term)
-            self.store(self.scaled_back([total.get() for total in totals], row, column, vectors))
+                for part, weights in enumerate(self.plain_weights(panel + step * strides[-2], vectors)):
+                    value = (x + part * 3 * self.third).load(code.lanes, stride=0)
+                    # Scaling the weight, and not the sum, overflows only where a plain sum does.
+                    for total, weight, scale in zip(totals, weights, scales, strict=True):
+                        total.set(value * (weight * scale) + total.get())
+            self.store(super().finished([total.get() for total in totals], row, column, vectors))
 
-    def plain_terms(self, x: Address, weights: Address, vectors: Vectors) -> list[Value]:
-        """One step's products, for each vector of the panel."""
-        return [x.load(self.code.lanes, stride=0) * (weights + start).load(self.code.lanes) for start, _ in vectors]
+    def plain_weights(self, start: Address, vectors: Vectors) -> list[list[Value]]:
+        """One step's balanced weights, for each of the `fold` parts of the depth and each vector of the panel."""
+        return [[(start + first).load(self.code.lanes) for first, _ in vectors]]
+
+    def column_scales(self, column: Index, vectors: Vectors) -> list[Value]:
+        return [(self.starts[_COLUMN_SCALES] + column + start).load(self.code.lanes) for start, _ in vectors]
 
     def without_pair_terms(self, total: Value, row_entry: Index, column_entry: Index) -> Value:
         if not self.is_paired:
@@ -162,13 +170,6 @@ class BalancedWriter(StagedWriter):
         return self.scaled_back(exact, row, column, vectors)
 
     def scaled_back(self, totals: list[Value], row: Index, column: Index, vectors: Vectors) -> list[Sum]:
-        lanes = self.code.lanes
-        row_scale = (self.row_scales + row).load(lanes, stride=0)
-        column_scales = ((self.starts[_COLUMN_SCALES] + column + start).load(lanes) for start, _ in vectors)
-        scaled = [total * scale * row_scale for total, scale in zip(totals, column_scales, strict=True)]
+        row_scale, scales = (self.row_scales + row).load(self.code.lanes, stride=0), self.column_scales(column, vectors)
+        scaled = [total * scale * row_scale for total, scale in zip(totals, scales, strict=True)]
         return super().finished(scaled, row, column, vectors)
-
-
-def _larger(first: Value, second: Value) -> Value:
-    """A NaN may be missed."""
-    return first.where(first > second, second)

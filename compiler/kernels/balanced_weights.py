@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from compiler.ir.graph import FLOAT32, Array, Shape
+from compiler.ir.weight_structure import dense_scales, reciprocal
 from compiler.kernels.kernel import ceil_div, round_up
 
 TRIPLES_A_TURN = 2
-_SAFE_RANGE = 2.0**40  # of a row's norm, either way: scaling by such powers of two is exact
-_HEAVIEST_PAIRS = 8  # the mean square of w0 * w1 in a column. It is 1 for normal weights, and errors grow with its root
+_TINY = 2.0**-14  # a larger balanced weight outlasts the rounding of any sum
+# The mean square of w0 * w1 in a column. It is 1 for normal weights, and errors grow with its root.
+_HEAVIEST_PAIRS = 16
 
 
 @dataclass(frozen=True)
@@ -50,41 +52,34 @@ def _nearest_power_of_two(values: Array) -> Array:
         return np.asarray(np.exp2(np.rint(np.log2(values))), FLOAT32)
 
 
-def _inverse(scales: Array) -> Array:
-    return np.asarray(1 / np.where(scales == 0, np.inf, scales), FLOAT32)
-
-
 def triples_in(depth: int, fold: int) -> int:
     """In each of `fold` parts of the depth."""
     return round_up(ceil_div(depth, 3 * fold), TRIPLES_A_TURN)
 
 
 def balance_weights(weights: Array, lanes: int, is_strassen: bool) -> BalancedWeights | None:
-    """For weights [..., depth, columns]. None if they are too extreme or too uneven for the result to be accurate."""
+    """For weights [..., depth, columns]. None if the result would be less accurate than plain sums."""
     (*batch, depth, columns), fold = weights.shape, 1 + is_strassen
     third, width = triples_in(depth, fold), round_up(columns, fold * lanes)
     weights = weights.astype(FLOAT32, copy=False)
-    with np.errstate(all="ignore"):
-        norms = np.sqrt(np.einsum("...dc,...dc->...d", weights, weights) / columns)
-    is_extreme = ~((norms > 1 / _SAFE_RANGE) & (norms < _SAFE_RANGE))
-    if weights[is_extreme].any():
+    scales = dense_scales(weights[..., None, :, :])
+    if scales is None:
         return None
     # Random signs stop the products x0 * x1 of a ReLU's outputs from piling up in the sums.
     signs = np.random.default_rng(0).choice(np.array([-1, 1], FLOAT32), depth)
-    depth_scales = _nearest_power_of_two(norms) * signs
+    depth_scales = _nearest_power_of_two(scales.depth) * signs
+    column_scales = np.zeros((*batch, width), FLOAT32)
+    column_scales[..., :columns] = _nearest_power_of_two(scales.columns)
     triples = np.zeros((*batch, fold, third, 3, width), FLOAT32)
     for at in range(3 * fold):
         rows = slice(at * third, (at + 1) * third)
-        factors = _inverse(depth_scales[..., rows, None])
+        factors = reciprocal(depth_scales[..., rows, None])
         np.multiply(weights[..., rows, :], factors, out=triples[..., at // 3, : factors.shape[-2], at % 3, :columns])
-    balanced = triples.reshape(*batch, -1, width)
-    column_scales = _nearest_power_of_two(np.sqrt(np.einsum("...dc,...dc->...c", balanced, balanced) / depth))
-    if balanced.swapaxes(-1, -2)[column_scales < 1 / _SAFE_RANGE].any():
-        return None
-    balanced *= _inverse(column_scales[..., None, :])
+    triples *= reciprocal(column_scales)[..., None, None, None, :]
     pairs = triples[..., 0, :] * triples[..., 1, :]
-    heaviness = np.einsum("...ftc,...ftc->...c", pairs, pairs) / (fold * third)
-    if np.sum(heaviness * column_scales**2) > _HEAVIEST_PAIRS * np.sum(column_scales**2):
+    heaviness = np.einsum("...ftc,...ftc->...c", pairs, pairs)[..., :columns] / (fold * third)
+    # Rounding a column's scale to a power of two is no fault of its weights.
+    if (heaviness * (column_scales[..., :columns] * reciprocal(scales.columns)) ** 4 > _HEAVIEST_PAIRS).any():
         return None
     if is_strassen:
         triples = _strassen_sums(triples, lanes)
@@ -99,4 +94,8 @@ def _strassen_sums(triples: Array, lanes: int) -> Array:
     *batch, _, third, _, _ = triples.shape
     vectors = triples.reshape(*batch, 2, 3 * third, -1, 2, lanes)
     quarters = np.moveaxis(vectors, -2, -4).reshape(*batch, 4, -1)
+    # A weight that vanished in a sum would come back as 0 for a row that is done plainly, and make NaN of an infinity.
+    *at, _, position = tiny = np.nonzero(np.abs(quarters) < _TINY)
+    least = np.spacing(np.abs(quarters.swapaxes(-1, -2)[*at, position]).max(axis=-1))
+    quarters[tiny] = np.sign(quarters[tiny]) * np.maximum(np.abs(quarters[tiny]), least)
     return np.asarray(np.array(STRASSEN.right, FLOAT32) @ quarters).reshape(*batch, len(STRASSEN.right), third, 3, -1)

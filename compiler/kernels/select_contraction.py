@@ -69,7 +69,7 @@ def _as_conv(op: Conv, operands: Operands, contractor: Contractor) -> Operands:
         right=right,
         weights=weights,
         outer=[place.seen_as(by_group(place.layout)) for place in operands.outer],
-        sample_rows=math.prod(operands.outer[-1].layout.shape[1:-1]),
+        sample_rows=math.gcd(operands.sample_rows, math.prod(operands.outer[-1].layout.shape[1:-1])),
         row_elements=channels * math.prod(map(min, op.window.strides, op.window.size)),
     )
 

@@ -8,6 +8,7 @@ from compiler.ir.contractions import Conv
 from compiler.ir.graph import FLOAT32, Array
 from compiler.ir.layout import Layout
 from compiler.ir.program import Program
+from compiler.ir.weight_structure import dense_scales
 from compiler.kernels.contraction import Contraction
 from compiler.kernels.contractor import Contractor, Operands
 from compiler.kernels.kernel import Launch, layouts_of, odd_lines, round_up
@@ -28,7 +29,10 @@ def winograd_launch(op: Conv, operands: Operands, contractor: Contractor, knobs:
         return None
     result = operands.outer[-1].layout.shape
     schedule = choose_winograd(op, result, weights.shape[-2], contractor.target, contractor.threads, knobs)
-    if schedule is None or not contractor.once(operands.right, lambda: np.isfinite(weights).all()):
+    if schedule is None:
+        return None
+    channel_scales = contractor.once((operands.right, op.groups, "scales"), lambda: _channel_scales(weights, op.groups))
+    if channel_scales is None:
         return None
     transformed = contractor.once(
         (operands.right, op.groups, schedule.transforms, schedule.parts),
@@ -47,8 +51,15 @@ def winograd_launch(op: Conv, operands: Operands, contractor: Contractor, knobs:
     serial = replace(contractor.serial, target=target_for(schedule.transforms, contractor.target))
     products = serial.contract(inner, knobs)
     assert isinstance(products.kernel, Contraction)
-    places = [image, *products.places[1:-1], operands.right, *operands.outer]
+    places = [image, *products.places[1:-1], channel_scales, operands.right, *operands.outer]
     return Launch(WinogradConv(layouts_of(places), schedule.transforms, products.kernel, operands.epilogue), places)
+
+
+def _channel_scales(weights: Array, groups: int) -> Place | None:
+    """How much each channel counts in its group. None for weights with a structure that the transforms would blur."""
+    *_, channels, count = weights.shape
+    scales = dense_scales(weights.reshape(-1, channels, groups, count // groups).transpose(2, 0, 1, 3))
+    return constant_storage(scales.depth.ravel()) if scales else None
 
 
 def _transformed(weights: Array, groups: int, schedule: WinogradSchedule) -> Place:

@@ -8,7 +8,6 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain
 
 from compiler.ir.graph import FLOAT32
 from compiler.kernels.address import Address
@@ -104,13 +103,11 @@ class _StrassenWriter(BalancedWriter):
             )
             self.store(top + bottom)
 
-    def plain_terms(self, x: Address, weights: Address, vectors: Vectors) -> list[Value]:
+    def plain_weights(self, start: Address, vectors: Vectors) -> list[list[Value]]:
         lanes, stride = self.code.lanes, 3 * self.third * self.kernel.operands[1].strides[-2]
-        ends = [(x + end * 3 * self.third).load(lanes, stride=0) for end in range(2)]
-
-        def both_vectors(start: int) -> list[Value]:
-            sums = [(weights + (product * stride + start // 2)).load(lanes) for product in range(self.passes)]
-            quarters = [_signed_sum(signs, sums) for signs in STRASSEN.right_again]
-            return [ends[0] * quarters[odd] + ends[1] * quarters[2 + odd] for odd in range(2)]
-
-        return list(chain(*(both_vectors(start) for start, _ in vectors[::2])))[: len(vectors)]
+        ends: list[list[Value]] = [[], []]
+        for first, _ in vectors[::2]:
+            sums = [(start + (product * stride + first // 2)).load(lanes) for product in range(self.passes)]
+            for quarter, signs in enumerate(STRASSEN.right_again):
+                ends[quarter // 2].append(_signed_sum(signs, sums))
+        return [end[: len(vectors)] for end in ends]

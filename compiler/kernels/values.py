@@ -157,6 +157,10 @@ class Value:
     def at_most(self, limit: Value | int) -> Value:
         return self.where(self < limit, limit)
 
+    def at_least(self, limit: Value | int) -> Value:
+        """A NaN may be missed."""
+        return self.where(self > limit, limit)
+
     def bits_as(self, dtype: DType) -> Value:
         lanes = self.lanes * self.dtype.itemsize // dtype.itemsize
         return Value(self.builder, self.builder.bitcast(self.llvm, llvm_type(dtype, lanes)), dtype, lanes)

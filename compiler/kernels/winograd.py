@@ -1,7 +1,8 @@
 """A conv with fewer multiplications: tiles of the image are transformed, contracted for each position, and turned back.
 
-A task keeps its block of transformed tiles in scratch memory. The transforms would smear an infinity over a whole
-tile, so a tile whose results are not all finite is done again directly. No tile spans samples.
+A task keeps its block of transformed tiles in scratch memory. The transforms spread each pixel's rounding error over
+its whole tile, so a tile is done again directly if one of its windows is much fainter than its strongest pixel, or if a
+result is not finite. No tile spans samples.
 """
 
 import math
@@ -11,26 +12,28 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, product
 
-from compiler.ir.graph import FLOAT32, Array, DType
+from compiler.ir.graph import BOOL, FLOAT32, Array, DType
 from compiler.ir.program import Program
 from compiler.kernels.address import Address
 from compiler.kernels.contraction import Contraction
 from compiler.kernels.emitter import Emitter
 from compiler.kernels.halves import convert
-from compiler.kernels.kernel import Kernel, ceil_div
-from compiler.kernels.lanes import across_lanes
+from compiler.kernels.kernel import Kernel, ceil_div, round_up
+from compiler.kernels.lanes import across_each, across_lanes
 from compiler.kernels.rows import Row, Sum, store_with_epilogue
 from compiler.kernels.values import Index, Value
 from compiler.kernels.winograd_transforms import Transform
 
 _CACHED_IMAGE_BYTES = 12 << 20  # a larger one comes from memory, in more streams than the CPU follows by itself
 _TILES_AHEAD = 2
+# Errors grow with the norm of a tile's strongest pixel. Each window's sum of magnitudes must be this many times that.
+_LEAST_WINDOW = 2
 
 
 @dataclass(frozen=True)
 class WinogradConv(Kernel):
-    """The operands are the image [N, H, W, C], the constants of `products`, the plain weights [taps, taps, C, filters],
-    then the epilogue's other arguments and the result.
+    """The operands are the image [N, H, W, C], the constants of `products`, the typical weight of each channel [C],
+    the plain weights [taps, taps, C, filters], then the epilogue's other arguments and the result.
 
     `products` takes [parts, positions, groups, tiles, channels] to [..., tiles, filters]. A task does one part.
     """
@@ -75,23 +78,36 @@ class _TaskWriter:
         self.parts, self.positions, self.groups, self.block, group_filters = self.after.shape
         self.filters = self.groups * group_filters
         self.part, self.first_tile = task % self.parts, task // self.parts * self.block
-        self.weights_at = len(kernel.products.operands) - 1
+        self.scales_at = len(kernel.products.operands) - 1
+        self.weights_at = self.scales_at + 1
 
     def write(self) -> None:
         kernel, code = self.kernel, self.code
         inputs, sums = (
             code.scratch(self.positions * layout.strides[1], FLOAT32) for layout in (self.before, self.after)
         )
-        last_tile = math.prod(kernel.grid) - 1
-        with code.loop(0, self.block) as at:  # a short last block repeats its last tile
-            self._transform_input((self.first_tile + at).at_most(last_tile), inputs + at * self.before.strides[3])
+        last_tile, is_even = math.prod(kernel.grid) - 1, code.scratch(self.block, BOOL)
+        with code.loop(0, self.block) as at:
+            tile = (self.first_tile + at).at_most(last_tile)  # a short last block repeats its last tile
+            self._transform_input(tile, inputs + at * self.before.strides[3])
+            (is_even + at).store(self._is_even(tile))
         share = kernel.products.tasks // self.parts
         with code.loop(self.part * share, (self.part + 1) * share) as task:
-            kernel.products.emit(code, [inputs, *self.addresses[1 : self.weights_at], sums], task)
+            kernel.products.emit(code, [inputs, *self.addresses[1 : self.scales_at], sums], task)
         with code.loop(self.first_tile, (self.first_tile + self.block).at_most(last_tile + 1)) as tile:
-            is_finite = self._transform_sums(tile, sums + (tile - self.first_tile) * self.after.strides[3])
-            with code.when(~is_finite):
+            at = tile - self.first_tile
+            is_finite = self._transform_sums(tile, sums + at * self.after.strides[3])
+            with code.when(~(is_finite & (is_even + at).load())):
                 self._convolve_directly(tile)
+
+    def _valid_outputs(self, tile: Value) -> tuple[Value, Value]:
+        """Down and across. A tile at the edge has fewer."""
+        (_, rows, columns), (down, across) = self.kernel.grid, self.kernel.transforms
+        _, height, width, _ = self.kernel.operands[-1].shape
+        return (
+            (height - tile // columns % rows * down.outputs).at_most(down.outputs),
+            (width - tile % columns * across.outputs).at_most(across.outputs),
+        )
 
     def _pixel(self, operand: int, tile: Value, down: Index, across: Index) -> Row:
         """Past the edge it is the last pixel, which a tile's valid results do not depend on."""
@@ -121,6 +137,45 @@ class _TaskWriter:
                 for y, value in enumerate(_apply(down.of_input, column)):
                     (destination + channel + (y * across.size + x) * self.before.strides[1]).store(value, count)
 
+    def _is_even(self, tile: Value) -> Value:
+        """Whether, in each group, every window is strong enough beside the tile's strongest pixel."""
+        code, (down, across) = self.code, self.kernel.transforms
+        pitch = round_up(across.size, code.lanes)
+        sizes, is_even = code.scratch(down.size * pitch, FLOAT32), code.variable(code.index(1).to(BOOL))
+        lines, pixels = self._valid_outputs(tile)
+        with code.loop(0, self.groups) as group:
+            least = self._measure_pixels(tile, group, sizes, pitch) * _LEAST_WINDOW
+            with code.loop(0, lines) as y, code.loop(0, pixels) as x:
+                corner = sizes + (y * (down.stride * pitch) + x * across.stride)
+                taps = product(range(down.taps), range(across.taps))
+                window = reduce(operator.add, ((corner + (line * pitch + tap)).load() for line, tap in taps))
+                is_even.set(is_even.get() & (window >= least))
+        return is_even.get()
+
+    def _measure_pixels(self, tile: Value, group: Value, sizes: Address, pitch: int) -> Value:
+        """Stores each pixel's sum of magnitudes, with a channel counted at the size of its weights.
+
+        Gives a bound on the largest Euclidean norm of a pixel, which unlike a sum of squares cannot underflow.
+        """
+        code, (down, across), channels = self.code, self.kernel.transforms, self.before.shape[-1]
+        zero, first = code.vector(0, FLOAT32), group * channels
+        largest_term, largest_size = code.variable(zero), code.variable(zero)
+        with code.loop(0, down.size) as y:
+            for left in range(0, across.size, code.lanes):
+                pixels = [self._pixel(0, tile, y, x) for x in range(across.size)[left : left + code.lanes]]
+                totals = [code.variable(zero) for _ in pixels]
+                for channel, count in code.pieces(channels, code.lanes):
+                    scale = (self.addresses[self.scales_at] + first + channel).load(code.lanes, count)
+                    terms = [(pixel.load(code, first + channel, count) * scale).intrinsic("fabs") for pixel in pixels]
+                    for term, total in zip(terms, totals, strict=True):
+                        total.set(term + total.get())
+                    largest_term.set(reduce(Value.at_least, terms).at_least(largest_term.get()))
+                line = across_each(operator.add, [total.get() for total in totals])
+                (sizes + y * pitch + left).store(line)
+                largest_size.set(line.at_least(largest_size.get()))
+        term, size = (across_lanes(Value.at_least, most.get()).lane(0) for most in (largest_term, largest_size))
+        return term.intrinsic("sqrt") * size.intrinsic("sqrt")
+
     def _transform_sums(self, tile: Value, source: Address) -> Value:
         """Gives whether all results were finite."""
         code, (down, across) = self.code, self.kernel.transforms
@@ -146,28 +201,28 @@ class _TaskWriter:
         return across_lanes(operator.add, poison.get()).lane(0).equals(0)
 
     def _convolve_directly(self, tile: Value) -> None:
-        code, (down, across), weights = self.code, self.kernel.transforms, self.kernel.operands[self.weights_at]
-        channels, pixels = weights.shape[-2], down.outputs * across.outputs
-        with code.loop(0, pixels) as countdown:
-            y, x = (pixels - 1 - countdown) // across.outputs, (pixels - 1 - countdown) % across.outputs
-            for channel, count in code.pieces(self.filters, code.lanes):
-                column, total = self.part * self.filters + channel, code.variable(code.vector(0, FLOAT32))
-                first = column // (weights.shape[-1] // self.groups) * channels
+        """A line of the tile at a time, so that each weight serves several pixels."""
+        (down, across), weights = self.kernel.transforms, self.kernel.operands[self.weights_at]
+        channels, group_filters = weights.shape[-2], self.after.shape[-1]
+        code = self.code.with_lanes(2 * self.code.lanes) if group_filters % (2 * self.code.lanes) == 0 else self.code
+        (lines, pixels), held = self._valid_outputs(tile), code.scratch(across.outputs * code.lanes, FLOAT32)
+        for channel, count in code.pieces(self.filters, code.lanes):
+            column, first = self.part * self.filters + channel, channel // group_filters * channels
+            with code.loop(0, lines) as y:
+                totals = [code.variable(code.vector(0, FLOAT32)) for _ in range(across.outputs)]
                 with code.loop(0, down.taps * across.taps) as tap:
-                    pixel = self._pixel(
-                        0, tile, y * down.stride + tap // across.taps, x * across.stride + tap % across.taps
-                    )
+                    line, left = y * down.stride + tap // across.taps, tap % across.taps
+                    starts = [self._pixel(0, tile, line, left + x * across.stride).start for x in range(len(totals))]
                     with code.loop(0, channels) as depth:
-                        factor = Row.of(self.addresses[self.weights_at], weights, tap * channels + depth).load(
-                            code, column, count
-                        )
-                        total.set(
-                            (pixel.start + (first + depth) * pixel.stride).load(code.lanes, stride=0)
-                            * convert(factor, FLOAT32)
-                            + total.get()
-                        )
-                direct = Sum(total.get(), self._outer_rows(tile, y, x), column, count)
-                store_with_epilogue(code, self.kernel.epilogue, [direct])
+                        row = Row.of(self.addresses[self.weights_at], weights, tap * channels + depth)
+                        factor = convert(row.load(code, column, count), FLOAT32)
+                        for start, total in zip(starts, totals, strict=True):
+                            total.set((start + (first + depth)).load(code.lanes, stride=0) * factor + total.get())
+                for at, total in enumerate(totals):
+                    (held + at * code.lanes).store(total.get())
+                with code.loop(0, pixels) as x:
+                    direct = Sum((held + x * code.lanes).load(code.lanes), self._outer_rows(tile, y, x), column, count)
+                    store_with_epilogue(code, self.kernel.epilogue, [direct])
 
 
 def _apply(matrix: Array, values: Sequence[Value]) -> list[Value]:

@@ -8,16 +8,16 @@ import numpy as np
 from compiler.ir import build
 from compiler.ir.contractions import Conv, MatMul
 from compiler.ir.graph import FLOAT32, Array, Node
-from compiler.ir.ops import Constant
+from compiler.ir.weight_structure import has_whole_column
 from compiler.passes.rewrite import Refusal, Uses
 
 
 def fold_scales(node: Node, uses: Uses) -> Node | Refusal | None:
     try:
-        with np.errstate(over="raise", invalid="ignore"):
+        with np.errstate(over="raise", under="raise", invalid="ignore"):
             return _folded(node, uses)
     except FloatingPointError:
-        return Refusal("a folded constant would overflow")
+        return Refusal("a folded constant would overflow or underflow")
 
 
 def _folded(node: Node, uses: Uses) -> Node | None:
@@ -46,12 +46,11 @@ def _split(node: Node, function: str, uses: Uses) -> tuple[Node, Array] | None:
 
 
 def _has_weights(node: Node) -> bool:
-    """Halves and integers would have to be rounded again."""
-    return (
-        isinstance(node.op, Conv | MatMul)
-        and node.inputs[1].dtype == FLOAT32
-        and isinstance(node.inputs[1].op, Constant)
-    )
+    """Halves and integers would have to be rounded again, and whole numbers would no longer sum exactly."""
+    weights = build.constant_value(node.inputs[1]) if isinstance(node.op, Conv | MatMul) else None
+    if weights is None or weights.dtype != FLOAT32:
+        return False
+    return not has_whole_column(weights.reshape(-1, weights.shape[-1]) if isinstance(node.op, Conv) else weights)
 
 
 def _add(source: Node, bias: Array, absorbed: Node) -> Node:

@@ -19,7 +19,9 @@ _MOST_NODES = 8000  # compiling takes time for each copy
 
 
 def split_samples(graph: Graph, log: PassLog) -> Graph:
-    found = find_samples(graph)
+    # The earliest input decides: a later one may be a mask [tokens, tokens], or a state [layers, batch, width].
+    batch = next((source.shape[0] for source in graph.inputs if source.rank > 1 and source.shape[0] > 1), 1)
+    found = find_samples(graph, batch)
     tracked = {node: samples for node, samples in found.items() if samples and len(samples.indices) > 1}
     count = max((len(samples.indices) for samples in tracked.values()), default=1)
     nodes = [node for node, samples in tracked.items() if node.inputs and len(samples.indices) == count]

@@ -1,7 +1,7 @@
 import llvmlite.binding as llvm
 import pytest
 
-from tests.compiler.graphs import HOST_TARGETS
+from compiler.kernels.knobs import Knobs
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +13,23 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def add_pipes(monkeypatch):
-    """Paired products run on any CPU with AVX-512, although they only pay on some."""
-    if "avx512" not in HOST_TARGETS:
-        pytest.skip("needs AVX-512")
+    """Paired products run on any CPU with AVX2, although they only pay on some."""
     monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: "znver5")
+
+
+@pytest.fixture
+def force(monkeypatch, add_pipes):
+    """`force("paired", "winograd")` takes just these methods wherever they are allowed, whatever they cost."""
+
+    def only(*methods, tile=None):
+        def choose(_, name, options, default):
+            if name == "winograd":
+                tiles = [option for option in options if option != "direct"]
+                if name not in methods or not tiles:
+                    return "direct"
+                return tile(tiles) if tile else default if default in tiles else tiles[-1]
+            return (name in methods and True in options) if name in ("paired", "strassen") else default
+
+        monkeypatch.setattr(Knobs, "choose", choose)
+
+    return only

@@ -7,7 +7,7 @@ import pytest
 
 import compiler
 from compiler.kernels.winograd_transforms import transforms_for
-from tests.compiler.graphs import check, every_target, model, normal, reference
+from tests.compiler.graphs import HOST_TARGETS, check, every_target, model, normal, reference
 
 ROWS, DEPTH, COLUMNS = 101, 1543, 523
 
@@ -23,33 +23,43 @@ def replaced(array, where, value):
 
 
 X, W = normal(ROWS, DEPTH), normal(DEPTH, COLUMNS)
-OPERANDS = {
-    "normal": (X, W),
-    "all positive": (np.abs(X) * 255 + 1000, np.abs(W)),
-    "after a relu": (np.maximum(X, 0), W),
-    "rows of any scale": (X * scales(ROWS, 30, 1)[:, None], W),
+INPUTS = {
+    "normal": X,
+    "all positive": np.abs(X) * 255 + 1000,
+    "after a relu": np.maximum(X, 0),
+    "rows of any scale": X * scales(ROWS, 30, 1)[:, None],
+    "one outlier": replaced(X, np.s_[:, 7], 1e5),
+    "one-hot rows": np.eye(ROWS, DEPTH, dtype=np.float32),
+    "one-hot rows beside dense ones": replaced(np.sign(X) * 1.9, np.s_[::2], np.eye(ROWS, DEPTH)[::2]),
+    "two outliers that are paired": replaced(X, np.s_[:, [7, 7 + 258, 7 + 516]], 1e5),
+}
+UNEVEN = {
     "features of mixed scale": (X * scales(DEPTH, 6, 2), W / scales(DEPTH, 6, 2)[:, None]),
     "features and weights of unrelated scales": (X * scales(DEPTH, 4, 3), W * scales(DEPTH, 4, 4)[:, None]),
-    "columns of mixed scale": (X, W * scales(COLUMNS, 1, 5)),
-    "one outlier": (replaced(X, np.s_[:, 7], 1e5), W),
-    "one-hot rows": (np.eye(ROWS, DEPTH, dtype=np.float32), W),
-    "one-hot rows beside dense ones": (replaced(np.sign(X) * 1.9, np.s_[::2], np.eye(ROWS, DEPTH)[::2]), W),
-    "two outliers that are paired": (replaced(X, np.s_[:, [7, 7 + 258, 7 + 516]], 1e5), W),
+    "columns of mixed scale": (X, W * scales(COLUMNS, 8, 5)),
     "large features that meet zero weights": (replaced(X, np.s_[:, ::3], 1e20), replaced(W, np.s_[::3], 0)),
-    "sparse weights": (X, W * (np.abs(W) > 2.5)),
 }
+STRUCTURED = {
+    "all positive": np.abs(W),
+    "sparse": W * (np.abs(W) > 2.5),
+    **{f"one is {value}": replaced(W, (3, 4), value) for value in (np.inf, np.nan, 1e30)},
+}
+METHODS = {"paired": ["pair_products"], "strassen": ["strassen"], "paired strassen": ["pair_products", "strassen"]}
 
 
-METHODS = {"paired": ["strassen"], "strassen": ["pair_products"], "both": []}
-every_method = pytest.mark.parametrize("disable", METHODS.values(), ids=METHODS)
+@pytest.fixture(params=METHODS)
+def multiplier(request, force):
+    """Compiles a product with the weights by each method, and gives it as a function of one sample."""
+    force(*request.param.split())
 
+    def compile_with(w, **options):
+        compiled = compiler.compile(model(f"float{[1, *X.shape]} x", "y = MatMul(x, w)", w=w), **options)
+        assert [name for name in ("pair_products", "strassen") if compiled.pass_counts()[name]] == METHODS[
+            request.param
+        ]
+        return lambda x: compiled.run([x[None]])[0][0]
 
-def multiply(x, w, disable, **options):
-    """`x` is one sample."""
-    compiled = compiler.compile(model(f"float{[1, *x.shape]} x", "y = MatMul(x, w)", w=w), disable=disable, **options)
-    counts = compiled.pass_counts()
-    assert [name for name in ("strassen", "pair_products") if not counts[name]] == disable
-    return compiled.run([x[None]])[0][0]
+    return compile_with
 
 
 def worst_row_error(result, x, w):
@@ -57,23 +67,23 @@ def worst_row_error(result, x, w):
     return (np.linalg.norm(result - exact, axis=-1) / np.linalg.norm(exact, axis=-1)).max()
 
 
-@every_method
-@pytest.mark.parametrize("name", OPERANDS)
-def test_each_row_is_accurate(name, disable, add_pipes):
-    x, w = OPERANDS[name]
-    assert worst_row_error(multiply(x, w, disable, threads=2), x, w) < 1e-5
+@pytest.mark.parametrize("target", [target for target in HOST_TARGETS if target != "generic"])
+def test_each_row_is_accurate(multiplier, target):
+    multiply = multiplier(W, target=target, threads=2)
+    for name, x in INPUTS.items():
+        assert worst_row_error(multiply(x), x, W) < 1e-5, name
 
 
-@every_method
-def test_eight_lanes_are_accurate_too(disable, add_pipes):
-    assert worst_row_error(multiply(X, W, disable, target="avx2"), X, W) < 1e-5
+@pytest.mark.parametrize("name", UNEVEN)
+def test_each_row_is_accurate_with_weights_of_mixed_scale(multiplier, name):
+    x, w = UNEVEN[name]
+    assert worst_row_error(multiplier(w, threads=2)(x), x, w) < 1e-5
 
 
-@every_method
-def test_zeros_infinities_and_nans_stay_in_their_rows(disable, add_pipes):
+def test_zeros_infinities_and_nans_stay_in_their_rows(multiplier):
     w, x = replaced(W, np.s_[:, 5], 0), X.copy()
     x[1], x[3, 9], x[5, -1], x[7, 0] = 0, np.inf, np.nan, -np.inf
-    result = multiply(x, w, disable)
+    result = multiplier(w)(x)
     assert worst_row_error(result[::2], x[::2], w) < 1e-5
     assert not result[::2, 5].any()
     with np.errstate(invalid="ignore"):
@@ -90,7 +100,8 @@ def test_zeros_infinities_and_nans_stay_in_their_rows(disable, add_pipes):
     ],
     ids=["odd rows", "flattened", "a sample a row", "sequence first"],
 )
-def test_strassen_never_changes_a_bit_of_another_sample(shape, body, fires, add_pipes):
+def test_strassen_never_changes_a_bit_of_another_sample(shape, body, fires, force):
+    force("paired", "strassen")
     compiled, x = check(model(f"float{list(shape)} x", body, w=W)), normal(*shape)
     assert compiled.pass_counts()["strassen"] == fires
     before, after = (compiled.run([given])[0].reshape(len(x), -1) for given in (x, replaced(x, 0, x[0] ** 3)))
@@ -98,11 +109,25 @@ def test_strassen_never_changes_a_bit_of_another_sample(shape, body, fires, add_
 
 
 @pytest.mark.parametrize(
-    "weights", [*(replaced(W, (3, 4), value) for value in (np.inf, np.nan, 1e30)), W * scales(COLUMNS, 8, 5)]
+    "body",
+    ["y = MatMul(f, w)", "r = Reshape(f, image) t = Transpose<perm=[0,2,1]>(r) y = Conv(t, filters)"],
+    ids=["matmul", "conv"],
 )
-def test_extreme_or_uneven_weights_are_not_paired(weights, add_pipes):
-    proto = model(f"float[{ROWS},{DEPTH}] x", "y = MatMul(x, w)", w=weights)
-    assert check(proto).pass_counts()["pair_products"] == 0
+def test_a_batch_that_comes_from_a_vector_keeps_its_samples_apart(body, force):
+    force("paired", "strassen")
+    constants = {"w": W[:200], "filters": W[:200].T[..., None], "table": normal(9, 200), "image": [1, 128, 200]}
+    compiled = compiler.compile(model("int64[128] ids", f"f = Gather(table, ids) {body}", **constants))
+    assert (compiled.pass_counts()["pair_products"], compiled.pass_counts()["strassen"]) == (1, 0)
+    ids = np.arange(128) % 9
+    before, after = (compiled.run([given])[0] for given in (ids, replaced(ids, 0, 5)))
+    assert np.count_nonzero(before != after) == COLUMNS
+
+
+@pytest.mark.parametrize("name", STRUCTURED)
+def test_structured_or_extreme_weights_get_plain_products(name, force):
+    force("paired", "strassen")
+    counts = check(model(f"float[1,{ROWS},{DEPTH}] x", "y = MatMul(x, w)", w=STRUCTURED[name])).pass_counts()
+    assert counts["pair_products"] == counts["strassen"] == 0
 
 
 def test_a_strided_conv_is_paired(add_pipes):

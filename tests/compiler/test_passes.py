@@ -118,10 +118,8 @@ def test_every_pass_has_its_cases():
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_fires_refuses_and_can_be_disabled(name, request):
+def test_fires_refuses_and_can_be_disabled(name, add_pipes):
     inputs, fires, refuses = CASES[name]
-    if name == "pair_products":
-        request.getfixturevalue("add_pipes")
     assert check(model(inputs, fires, **CONSTANTS)).pass_counts()[name] > 0
     assert check(model(inputs, refuses, **CONSTANTS)).pass_counts()[name] == 0
     assert check(model(inputs, fires, **CONSTANTS), disable=[name]).pass_counts().get(name, 0) == 0
@@ -237,7 +235,7 @@ def test_a_prologue_of_depth_one():
 def test_samples_are_followed_through_a_concat_only_in_their_order(order, expected):
     proto = model("float[4,3] x", f"a, b = Split<num_outputs=2>(x) y = Concat<axis=0>({order})")
     graph = job_for(proto, random_inputs(proto)).imported()
-    assert find_samples(graph)[graph.outputs[0]] == expected
+    assert find_samples(graph, 4)[graph.outputs[0]] == expected
 
 
 def test_a_scale_that_would_overflow_the_weights_is_not_folded():
