@@ -181,13 +181,14 @@ def folded(node: Node) -> Node:
     return constant(evaluate([node], {})[0]) if node.is_known and node.inputs else node
 
 
-def reduce(function: str, source: Node, axes: Iterable[int]) -> Node:
-    """The reduced axes stay, as unit axes."""
-    checked_function(function, source.dtype)
+def reduce(function: str, source: Node, axes: Iterable[int], dtype: DType | None = None) -> Node:
+    """The reduced axes stay, as unit axes. `dtype` is that of the running result, if it is wider than the source's."""
+    dtype = dtype or source.dtype
+    checked_function(function, dtype)
     axes = tuple(sorted({axis for axis in axes if source.shape[axis] != 1}))
     if not axes:
-        return source
-    op = Pointwise(Program((Argument(source.dtype, 0), Statistic(source.dtype, function, (0,)))), axes)
+        return cast(source, dtype)
+    op = Pointwise(Program((Argument(source.dtype, 0), Statistic(dtype, function, (0,)))), axes)
     if source.type.size == 0:
-        return filled(op.infer(source.type).shape, neutral_element(function, source.dtype), source.dtype)
+        return filled(op.infer(source.type).shape, neutral_element(function, dtype), dtype)
     return apply(op, source)

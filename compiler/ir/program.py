@@ -41,7 +41,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Statistic:
-    """Its one operand reduced by `function` over the node's axes, such as a row's sum."""
+    """Its one operand reduced by `function` over the node's axes, such as a row's sum. It may be wider."""
 
     dtype: DType
     function: str
@@ -108,7 +108,7 @@ class Program:
                         value = FUNCTIONS[step.function].meaning(*operands)
                     case Statistic():
                         combine: Any = FUNCTIONS[step.function].meaning
-                        value = combine.reduce(operands[0], axis=axes, keepdims=True)
+                        value = combine.reduce(operands[0], axis=axes, dtype=step.dtype, keepdims=True)
                 values.append(np.asarray(value).astype(step.dtype, copy=False))
         return values[-1]
 

@@ -85,8 +85,7 @@ def _sine(name: str, x: Value) -> Value:
 
 
 def _quantize(x: Value, scale: Value, zero: Value) -> Value:
-    # The reciprocal can move a tie by one step, and is several times quicker than a division.
-    steps = x * (1 / scale) if isinstance(scale.llvm, ir.Constant) else x / scale
+    steps = x / scale  # a product with the reciprocal would move ties, and can overflow
     low, high = (limit - zero.to(FLOAT32) for limit in (np.iinfo(zero.dtype).min, np.iinfo(zero.dtype).max))
     clamped = steps.where(steps > low, low).at_most(high)
     return (clamped + vector_math.ROUNDER).bits_as(INT32) + zero.to(INT32)  # the low bits are the result

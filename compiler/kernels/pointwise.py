@@ -129,7 +129,7 @@ class _RowWriter:
         )
         self.values: dict[int, Value] = {}
         self.stashes: dict[int, Address] = {}
-        self.compared: set[int] = set()  # float steps whose largest or smallest value has been taken
+        self.reduced: set[int] = set()  # float steps of which a statistic has been taken
         self.stash_width = round_up(kernel.columns, code.lanes) if kernel.across else code.lanes
 
     def _varies(self, operand: int) -> bool:
@@ -162,7 +162,7 @@ class _RowWriter:
         values = self.values | {at: (stash + term.position).load(self.code.lanes) for at, stash in self.stashes.items()}
         for at in self.program.needed_for(position, values):
             emit_steps(self.code, self.program, [at], values, self._loader(term))
-            if at in self.compared:
+            if at in self.reduced:
                 # It must round as it did then. As an FMA, x * scale - largest could be far from 0 at the largest x.
                 values[at] = values[at].intrinsic("arithmetic.fence")
         return values[position]
@@ -190,6 +190,6 @@ class _RowWriter:
             total.set(combine(value, total.get()))
         if stash:
             self.stashes[operand] = stash
-        elif step.function in ("max", "min") and dtype.kind == "f" and isinstance(self.program.steps[operand], Call):
-            self.compared.add(operand)
+        elif dtype.kind == "f" and isinstance(self.program.steps[operand], Call):
+            self.reduced.add(operand)
         return (across_lanes(combine, total.get()) if self.kernel.across else total.get()).to(step.dtype)

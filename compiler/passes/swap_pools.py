@@ -32,11 +32,11 @@ def _is_point_conv(node: Node) -> bool:
 def _conv_first(conv: Node, uses: Uses) -> Node | None:
     """An Inception branch: the pool then has fewer channels, and the conv can join its siblings."""
     average = conv.inputs[0]
-    if not build.is_call(average, "mul") or uses[average] > 1:
+    if not build.is_call(average, "div") or uses[average] > 1:
         return None
-    pool, scale = average.inputs
+    pool, counts = average.inputs
     if not (
-        _is_sum_pool(pool) and uses[pool] == 1 and scale.shape[-1] == 1 and isinstance(pool.inputs[0].op, Assemble)
+        _is_sum_pool(pool) and uses[pool] == 1 and counts.shape[-1] == 1 and isinstance(pool.inputs[0].op, Assemble)
     ):
         return None
     padded = pool.inputs[0]
@@ -47,4 +47,4 @@ def _conv_first(conv: Node, uses: Uses) -> Node | None:
         return None
     after = [whole - start - extent for whole, start, extent in zip(padded.shape, before, image.shape, strict=True)]
     mixed = build.apply(conv.op, image, conv.inputs[1])
-    return build.mul(build.apply(pool.op, build.pad(mixed, before, after, 0)), scale)
+    return build.div(build.apply(pool.op, build.pad(mixed, before, after, 0)), counts)

@@ -1,6 +1,14 @@
-"""A transposed conv is an ordinary conv that computes each phase of the stride as filters of its own, interleaved."""
+"""A transposed conv is ordinary convs that compute each phase of the stride as filters of their own, interleaved.
+
+No inserted zero is multiplied by a value that could be infinite, as that would give NaN.
+"""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
+from itertools import groupby, product
+
+import numpy as np
 
 from compiler.frontend.ops.norms import per_channel
 from compiler.frontend.ops.shapes import pad_or_crop
@@ -8,11 +16,12 @@ from compiler.frontend.ops.windows import Integers, channels_first, channels_las
 from compiler.frontend.registry import converts
 from compiler.ir import build
 from compiler.ir.contractions import Conv, Window
+from compiler.ir.evaluate import known_value
 from compiler.ir.graph import Node, require
 
 
 def _phase_filters(weights: Node, window: Window, groups: int) -> Node:
-    """[C, M / groups, kernel...] as [taps..., C / groups, groups * phases * M / groups]."""
+    """[C, M / groups, kernel...] as [taps..., C / groups, groups, phases..., M / groups], with zeros in the gaps."""
     channels, filters, *kernel = weights.shape
     rank = len(kernel)
     weights = build.reshape(weights, (channels, filters, *(extent for size in kernel for extent in (size, 1))))
@@ -27,8 +36,55 @@ def _phase_filters(weights: Node, window: Window, groups: int) -> Node:
     tap_axes, phase_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
     for axis in tap_axes:
         weights = build.take(weights, axis, range(weights.shape[axis])[::-1])
-    weights = build.transpose(weights, (*tap_axes, 1, 0, *phase_axes, 2))
-    return build.reshape(weights, (*taps, channels // groups, groups * math.prod(window.strides) * filters))
+    return build.transpose(weights, (*tap_axes, 1, 0, *phase_axes, 2))
+
+
+def _runs_of_phases(window: Window, axis: int) -> list[tuple[range, range]]:
+    """Neighbouring phases that have their weights at the same taps, and those taps."""
+    stride, span, dilation = window.strides[axis], window.spans[axis], window.dilations[axis]
+    count, step = -(-span // stride), dilation // math.gcd(stride, dilation)
+
+    def taps_of(phase: int) -> range:
+        taps = [count - 1 - at // stride for at in range(phase, span, stride) if at % dilation == 0]
+        return range(taps[-1], taps[0] + 1, step) if taps else range(0)
+
+    runs = ((list(phases), taps) for taps, phases in groupby(range(stride), taps_of))
+    return [(range(phases[0], phases[-1] + 1), taps) for phases, taps in runs]
+
+
+def _convolve(image: Node, filters: Node, taps: Sequence[range], is_finite: bool) -> Node:
+    """By these taps of `_phase_filters`, wherever any tap reaches: [N, positions..., groups, phases..., M]."""
+    rank, columns = len(taps), filters.shape[len(taps) + 1 :]
+    halo = [count - 1 for count in filters.shape[:rank]]
+    shape = (image.shape[0], *map(sum, zip(image.shape[1:-1], halo, strict=True)), *columns)
+    if not all(taps):
+        return build.filled(shape, 0, image.dtype)
+
+    def conv(source: Node, chosen: Sequence[range]) -> Node:
+        weights = build.take_operand(filters, chosen)
+        window = Window(weights.shape[:rank], (1,) * rank, tuple(axis.step for axis in chosen))
+        return build.apply(Conv(window, columns[0]), source, build.merge_axes(weights, range(rank + 1, weights.rank)))
+
+    def padded(source: Node, chosen: Sequence[range]) -> Node:
+        before = [most - axis[0] for most, axis in zip(halo, chosen, strict=True)]
+        return build.pad(source, [0, *before, 0], [0, *(axis[-1] for axis in chosen), 0], 0)
+
+    if is_finite:
+        return build.reshape(conv(padded(image, taps), taps), shape)
+    singles = ([range(at, at + 1) for at in tap] for tap in product(*taps))
+    return build.reshape(reduce(build.add, (padded(conv(image, tap), tap) for tap in singles)), shape)
+
+
+def _all_phases(image: Node, filters: Node, window: Window, is_finite: bool, taps: Sequence[range] = ()) -> Node:
+    """`taps` are those of the axes whose phases have been chosen."""
+    rank, axis = len(window.size), len(taps)
+    if axis == rank:
+        return _convolve(image, filters, taps, is_finite)
+    parts = [
+        _all_phases(image, build.take(filters, rank + 2 + axis, phases), window, is_finite, [*taps, chosen])
+        for phases, chosen in _runs_of_phases(window, axis)
+    ]
+    return build.concat(parts, rank + 2 + axis)
 
 
 @converts("ConvTranspose")
@@ -48,12 +104,9 @@ def conv_transpose(
 ) -> Node:
     rank, window = x.rank - 2, make_window(x, kernel_shape or weights.shape[2:], strides, dilations)
     require(window.size == weights.shape[2:] and group > 0, "the weights do not fit the attributes")
-    filters = _phase_filters(weights, window, group)
-    halo = [0, *(taps - 1 for taps in filters.shape[:rank]), 0]
-    plain = Window(filters.shape[:rank], (1,) * rank, (1,) * rank)
-    phases = build.apply(Conv(plain, group), build.pad(channels_last(x), halo, halo, 0), filters)
-    batch, *positions, _ = phases.shape
-    phases = build.reshape(phases, (batch, *positions, group, *window.strides, weights.shape[1]))
+    is_finite = weights.is_known and bool(np.isfinite(known_value(weights)).all())
+    phases = _all_phases(channels_last(x), _phase_filters(weights, window, group), window, is_finite)
+    batch, *positions = phases.shape[: 1 + rank]
     interleaved = (axis for at in range(rank) for axis in (1 + at, rank + 2 + at))
     sizes = [count * stride for count, stride in zip(positions, window.strides, strict=True)]
     full = build.reshape(

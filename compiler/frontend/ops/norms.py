@@ -1,8 +1,11 @@
 """Normalisations, spelled out. Pointwise fusion turns each back into one kernel, as it does an exporter's spelling."""
 
+import math
+from collections.abc import Sequence
+
 from compiler.errors import UnsupportedError
 from compiler.frontend.ops.reductions import largest, log, mean, norm, total
-from compiler.frontend.registry import converts, one_axis
+from compiler.frontend.registry import converts, distinct_axes, one_axis
 from compiler.frontend.tensors import element_dtype
 from compiler.ir import build
 from compiler.ir.build import add, call, div, mul, sub
@@ -37,12 +40,24 @@ def batch_norm(
     return add(mul(x, per_channel(factor, x)), per_channel(sub(bias, mul(average, factor)), x))
 
 
+def _variance(centred: Node, axes: Sequence[int]) -> Node:
+    return div(total(mul(centred, centred), axes), math.prod(centred.shape[axis] for axis in axes))
+
+
 def _standardised(x: Node, axes: range, epsilon: float) -> list[Node]:
     """Also gives the mean and the inverse deviation."""
     average = mean(x, axes)
     centred = sub(x, average)
-    factor = _inverse_deviation(mean(mul(centred, centred), axes), epsilon)
+    factor = _inverse_deviation(_variance(centred, axes), epsilon)
     return [mul(centred, factor), average, factor]
+
+
+@converts("MeanVarianceNormalization")
+def mean_variance_norm(x: Node, *, axes: list[int] | None = None, epsilon: float = 1e-9) -> Node:
+    """Before opset 29 the standard's definition subtracts two squares, which can give a negative variance."""
+    axes = distinct_axes([0, 2, 3] if axes is None else axes or list(range(x.rank)), x.rank)
+    centred = sub(x, mean(x, axes))
+    return div(centred, add(call("sqrt", _variance(centred, axes)), epsilon))
 
 
 @converts("LayerNormalization", takes_halves=True)

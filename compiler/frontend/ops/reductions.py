@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from compiler.frontend.ops.activations import log1p
-from compiler.frontend.ops.elementwise import power
+from compiler.frontend.ops.elementwise import power, sign
 from compiler.frontend.ops.shapes import drop_axes, pad_or_crop
 from compiler.frontend.registry import CONVERTERS, converts, distinct_axes, integers, one_axis, scalar_of
 from compiler.ir import build
-from compiler.ir.build import call
+from compiler.ir.build import add, call, div, sub
 from compiler.ir.functions import neutral_element
-from compiler.ir.graph import Node
+from compiler.ir.graph import FLOAT64, INT64, Node
 from compiler.ir.ops import Pointwise
 
 Reduction = Callable[[Node, list[int]], Node]
@@ -19,13 +19,27 @@ total, largest, smallest = (partial(build.reduce, function) for function in ("ad
 
 
 def mean(x: Node, axes: Iterable[int]) -> Node:
+    """Equal values give that very value, as a norm would magnify any difference. Integers never overflow midway."""
     axes = list(axes)
-    return build.div(total(x, axes), math.prod(x.shape[axis] for axis in axes))
+    count = math.prod(x.shape[axis] for axis in axes)
+    if x.dtype.itemsize < 8:
+        wide = FLOAT64 if x.dtype.kind == "f" else INT64
+        return build.cast(div(total(x, axes, wide), count), x.dtype)
+    if x.dtype.kind == "f":
+        rough = div(total(x, axes), count)
+        correction = div(total(sub(x, rough), axes), count)
+        return call("where", call("less", call("abs", correction), math.inf), add(rough, correction), rough)
+    remainders = total(call("remainder", x, count), axes)
+    quotient, rest = add(total(div(x, count), axes), div(remainders, count)), call("remainder", remainders, count)
+    # The result rounds towards zero, so a rest of the other sign takes one off it.
+    opposed = call("less", build.mul(sign(quotient), rest), 0)
+    return call("where", opposed, sub(quotient, sign(quotient)), quotient)
 
 
 def norm(order: int, x: Node, axes: Iterable[int]) -> Node:
-    sums = total(power(call("abs", x), build.constant(order)), axes)
-    return power(sums, build.constant(1 / order))
+    wide = build.cast(x, FLOAT64) if x.dtype.kind != "f" and order > 1 else x
+    sums = total(power(call("abs", wide), build.constant(order)), axes)
+    return build.cast(power(sums, build.constant(1 / order)), x.dtype)
 
 
 @converts("Log")
@@ -37,13 +51,13 @@ def log(x: Node) -> Node:
         return call("log", x)
     is_one = call("equal", terms, 1)
     ones, rest = total(build.cast(is_one, x.dtype), x.op.axes), total(call("where", is_one, 0, terms), x.op.axes)
-    return call("where", call("equal", ones, 0), call("log", rest), log1p(build.add(build.sub(ones, 1), rest)))
+    return call("where", call("equal", ones, 0), call("log", rest), log1p(add(sub(ones, 1), rest)))
 
 
 def _log_sum_exp(x: Node, axes: list[int]) -> Node:
     peak = largest(x, axes)
     shift = call("where", call("less", call("abs", peak), math.inf), peak, 0)
-    return build.add(log(total(call("exp", build.sub(x, shift)), axes)), shift)
+    return add(log(total(call("exp", sub(x, shift)), axes)), shift)
 
 
 def _reduce(

@@ -65,6 +65,8 @@ def _interpolate(x: Node, axis: int, sources: Array, stretch: float, cubic: floa
     totals = weights.sum(axis=0)
     weights = (weights / np.where(totals == 0, 1, totals)).reshape(taps.shape + (1,) * (x.rank - axis - 1))
     weighted = build.mul(pick(x, axis, inside), build.constant(weights, x.dtype))
+    if not weights.all():  # an infinity that does not count must not give NaN
+        weighted = build.call("where", build.constant(weights != 0), weighted, 0)
     return drop_axes(build.reduce("add", weighted, [axis]), [axis])
 
 

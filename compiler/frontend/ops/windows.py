@@ -126,7 +126,7 @@ def average_pool(x: Node, *, count_include_pad: int = 0, **rest: Any) -> Node:
         raise UnsupportedError("ONNX and ONNX Runtime disagree on how a dilated window past the padding is counted")
     counts = reduce(np.multiply.outer, _taps_counted(x, window, paddings, bool(count_include_pad)))
     counts = counts.flat[0] if counts.min() == counts.max() else counts
-    return build.mul(sums, build.constant(1 / np.maximum(counts, 1), x.dtype))
+    return build.div(sums, build.constant(np.maximum(counts, 1), x.dtype))
 
 
 @converts("LpPool", passes_on=_pool)
