@@ -40,7 +40,7 @@ def compile_(
     with status("Compiling"):
         compiled = request.compiled()
         if request.inputs:
-            compiled.run(request.arrays(compiled.inputs))
+            compiled.run(request.arrays(compiled.inputs_with))
         compiled.save(output)
     typer.echo(output)
 
@@ -60,7 +60,7 @@ def run(
         request.check_output(output)
     with status("Running"):
         compiled = request.compiled()
-        results = dict(zip(compiled.output_names, compiled.run(request.arrays(compiled.inputs)), strict=True))
+        results = dict(zip(compiled.output_names, compiled.run(request.arrays(compiled.inputs_with)), strict=True))
         if output:
             write_arrays(output, results)
     for name, array in results.items():
@@ -84,7 +84,7 @@ def perf(
     start = time.perf_counter()
     with status("Measuring"):
         compiled = request.compiled()
-        arrays = request.arrays(compiled.inputs)
+        arrays = request.arrays(compiled.inputs_with)
         compiled.run(arrays)
         ready = time.perf_counter() - start
         report = measure(compiled, arrays, seconds)

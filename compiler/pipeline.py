@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from compiler.errors import UnsupportedError
 from compiler.frontend.model_file import Model
 from compiler.frontend.registry import ValueNeededError
-from compiler.frontend.signature import check_inputs, declared_inputs
+from compiler.frontend.signature import check_inputs, declared_inputs, defaulted_inputs
 from compiler.ir.graph import Array, Graph, TensorType
 from compiler.kernels.knobs import Settings, Task, Tuning
 from compiler.options import Options
@@ -42,7 +42,7 @@ class Job:
 
     @staticmethod
     def for_inputs(model: Model, options: Options, inputs: Mapping[str, Array]) -> "Job":
-        declared = declared_inputs(model.proto.graph)
+        declared = declared_inputs(model.proto.graph, inputs.keys() & defaulted_inputs(model.proto))
         check_inputs(declared, inputs)
         return Job(model, options, {one.name: TensorType(inputs[one.name].shape, one.dtype) for one in declared})
 

@@ -1,9 +1,9 @@
 """The options that all commands on a model share. Heavy modules are imported late, so that `--help` is quick."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -49,10 +49,12 @@ class Request:
         )
         return {name: value for name, value in options.items() if value is not None}
 
-    def arrays(self, declared: list["Declared"]) -> dict[str, "Array"]:
+    def arrays(self, declared: Callable[[Collection[str]], list["Declared"]]) -> dict[str, "Array"]:
+        """`declared` gives the model's inputs, with the defaults that `--shape` overrides."""
         from compiler.commands.arrays import gather_inputs
 
-        return gather_inputs(declared, self.inputs, self.options.get("shapes", {}))
+        shapes = self.options.get("shapes", {})
+        return gather_inputs(declared(shapes), self.inputs, shapes)
 
     def check_output(self, path: Path) -> None:
         for source, role in (self.model, "the model itself"), (self.inputs, "the file of inputs"):
@@ -78,7 +80,7 @@ class Request:
         if self.model.suffix == COMPILED_SUFFIX:
             raise compiler.InputError(f"{self.model} is already compiled; this command needs the ONNX file")
         options, model = parse_options(self.options), read_model(self.model)
-        arrays = self.arrays(declared_inputs(model.proto.graph))
+        arrays = self.arrays(partial(declared_inputs, model.proto.graph))
         return Job.for_inputs(model, options, arrays), arrays
 
 

@@ -74,9 +74,10 @@ class _Importer:
     def import_graph(self, graph: onnx.GraphProto, scope: _Scope, weights: Mapping[int, memoryview]) -> list[Node]:
         if graph.sparse_initializer:
             raise UnsupportedError("sparse tensors are not supported")
-        scope.values.update(
-            {tensor.name: partial(tensor_array, tensor, weights.get(at)) for at, tensor in enumerate(graph.initializer)}
-        )
+        defaults = {
+            tensor.name: partial(tensor_array, tensor, weights.get(at)) for at, tensor in enumerate(graph.initializer)
+        }
+        scope.values.maps[0] = defaults | dict(scope.values.maps[0])  # an input overrides its initializer
         return self._import_nodes(graph.node, [output.name for output in graph.output], scope)
 
     def _import_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Node]:

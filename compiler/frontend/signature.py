@@ -25,14 +25,21 @@ class Declared:
         return tuple(map(int, self.dims))
 
 
-def declared_inputs(graph: onnx.GraphProto) -> list[Declared]:
-    # Old exporters list the weights among the inputs.
+def declared_inputs(graph: onnx.GraphProto, overridden: Collection[str] = ()) -> list[Declared]:
+    """Those without a default, and then those whose default is overridden."""
     weights = {tensor.name for tensor in graph.initializer}
     require_text(value.name for value in (*graph.input, *graph.output))
     inputs = [_declared(value) for value in graph.input if value.name not in weights]
+    inputs += [_declared(value) for value in graph.input if value.name in weights and value.name in overridden]
     if repeated := [name for name, count in Counter(entry.name for entry in inputs).items() if count > 1]:
         raise ModelError(f"two inputs are called {repeated[0]!r}")
     return inputs
+
+
+def defaulted_inputs(model: onnx.ModelProto) -> list[str]:
+    """Since IR version 4, an initializer that is also an input is its default. Before, each had to be an input."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value.name for value in model.graph.input if value.name in weights and model.ir_version >= 4]
 
 
 def _declared(value: onnx.ValueInfoProto) -> Declared:

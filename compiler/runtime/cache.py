@@ -8,6 +8,9 @@ from functools import cache
 from pathlib import Path
 
 import llvmlite
+import ml_dtypes
+import numpy
+import onnx
 import xxhash
 
 from compiler.errors import CompilerError
@@ -22,8 +25,8 @@ _LONGEST_WRITE = 600  # seconds; a part that has not grown for longer was left b
 
 @cache
 def _compiler_digest() -> str:
-    """An edit to the compiler must never be answered with code from before it."""
-    digest = xxhash.xxh3_128(llvmlite.__version__.encode())
+    """A change to the compiler, or to a library that shapes its code, must never be answered with older code."""
+    digest = xxhash.xxh3_128(repr([library.__version__ for library in (llvmlite, ml_dtypes, numpy, onnx)]).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(xxhash.xxh3_128_digest(source.read_bytes()))
     return digest.hexdigest()
@@ -34,14 +37,14 @@ def entry_path(key: str, suffix: str) -> Path:
 
 
 def cached(key: str, build: Callable[[], Artifact]) -> Artifact:
-    path = entry_path(key, ".onnx86")
-    with suppress(CompilerError):  # missing or damaged
-        artifact = Artifact.load(path)
+    with suppress(CompilerError, OSError):  # missing or damaged, or there is no cache
+        artifact = Artifact.load(path := entry_path(key, ".onnx86"))
         with suppress(OSError):
             os.utime(path)
         return artifact
     artifact = build()
     with suppress(OSError):  # a full or read-only disk only costs the next compile its time
+        path = entry_path(key, ".onnx86")
         path.parent.mkdir(parents=True, exist_ok=True)
         if artifact.manifest.constant_bytes <= SIZE_LIMIT:
             shrink(SIZE_LIMIT - artifact.manifest.constant_bytes)

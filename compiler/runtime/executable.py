@@ -55,7 +55,7 @@ class Executable:
         )
         self._direct_outputs = [port for port in self._outputs if isinstance(port, DirectPort)]
         self._types = [(port.shape, np.dtype(port.dtype)) for port in manifest.inputs]
-        names = [port.name for port in manifest.inputs]
+        names = self.input_names = [port.name for port in manifest.inputs]
         self._fixed = [(names.index(name), bytes.fromhex(data)) for name, data in manifest.fixed_inputs.items()]
         self._start()
         _LIVE.add(self)

@@ -12,7 +12,10 @@ import platformdirs
 
 
 def cache_folder() -> Path:
-    return platformdirs.user_cache_path("onnx86")
+    try:
+        return platformdirs.user_cache_path("onnx86")
+    except RuntimeError:
+        raise FileNotFoundError("there is no home folder to keep the cache in; set XDG_CACHE_HOME") from None
 
 
 @contextmanager

@@ -115,7 +115,10 @@ def records_path(given: Path | None) -> Path:
 
 def read_records(given: Path | None, machine: Machine) -> Records:
     """Of two records for one task, the later holds. Only the default file may be missing."""
-    path = records_path(given)
+    try:
+        path = records_path(given)
+    except FileNotFoundError:
+        return Records(machine, {})
     lines = read_lines(path, Record) if given or os.path.exists(path) else ()  # noqa: PTH110 (also if it is out of reach)
     return Records(machine, {record.task: record.settings for _, record in lines if record.machine == machine})
 

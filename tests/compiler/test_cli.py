@@ -41,6 +41,27 @@ def test_compile_then_run(onnx86, tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "out.npz")["m"], X @ W, atol=1e-5)
 
 
+@pytest.mark.parametrize("given", ["--inputs both.npz", "--shape gain=2"])
+def test_a_default_is_overridden_by_name(given, onnx86, tmp_path):
+    onnx.save(model("float[2] x, float[n] gain", "y = Mul(x, gain)", gain=np.float32([0])), tmp_path / "d.onnx")
+    np.savez(tmp_path / "both.npz", x=np.float32([1, 2]), gain=np.float32([3, 4]))
+    assert onnx86(f"run d.onnx {given} -o out.npz").returncode == 0
+    assert np.load(tmp_path / "out.npz")["y"].all()
+    assert onnx86(f"verify d.onnx {given}").returncode == 0
+
+
+def test_a_user_without_a_home_folder_runs_uncached(onnx86, tmp_path, monkeypatch):
+    # As in a container whose user has no entry in the password file.
+    (tmp_path / "sitecustomize.py").write_text("import pwd\npwd.getpwuid = {}.__getitem__")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    for name in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.delenv(name, raising=False)
+    assert "'m' float32[3, 5]" in onnx86("run m.onnx --inputs x.npy").stdout
+    refused = onnx86("cache")
+    assert (refused.returncode, "no home folder" in refused.stderr) == (2, True)
+    assert not (tmp_path / "~").exists()
+
+
 def test_perf(onnx86):
     report = json.loads(onnx86("perf m.onnx --shape x=3x8 --seconds 0.01 --json").stdout)
     product, _ = kernels = report["kernels"]

@@ -16,6 +16,7 @@ import compiler
 import compiler.backend
 from compiler import InputError, ModelError, UnsupportedError
 from compiler.kernels.emitter import Emitter
+from compiler.pipeline import Job
 from compiler.runtime import cache
 from compiler.runtime.artifact import Artifact
 from tests.compiler.graphs import check, model, normal
@@ -76,6 +77,66 @@ def test_calls_after_a_fork():
     child.join(60)
     assert child.exitcode == 0
     assert_dense(compiled.run([X]), X)
+
+
+FORK_WHILE_COMPILING = """
+import os, signal, sys, threading, numpy, compiler
+
+def call(rows):
+    return compiler.compile(sys.argv[1], threads=1).run([numpy.ones((rows, 64), "float32")])
+
+def compile_forever():
+    for rows in range(20, 10**6):
+        call(rows)
+        is_compiling.set()
+
+is_compiling = threading.Event()
+threading.Thread(target=compile_forever, daemon=True).start()
+for rows in range(1, 6):  # the first fork meets the imports
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(len(call(rows)[0]) != rows)
+    if os.waitpid(child, 0)[1]:
+        os._exit(1)
+    is_compiling.wait()
+os._exit(0)
+"""
+
+
+def test_a_child_compiles_although_it_was_forked_while_another_thread_did(tmp_path):
+    onnx.save(DENSE, tmp_path / "m.onnx")
+    assert (
+        subprocess.run([sys.executable, "-c", FORK_WHILE_COMPILING, tmp_path / "m.onnx"], timeout=300).returncode == 0
+    )
+
+
+def test_threads_that_meet_a_new_shape_together_compile_it_once(monkeypatch):
+    compiled, jobs, artifact = compiler.compile(DENSE), [], Job.artifact
+    monkeypatch.setattr(Job, "artifact", lambda job: jobs.append(job) or artifact(job))
+    with ThreadPoolExecutor(4) as pool:
+        for outputs in pool.map(compiled.run, [[X]] * 4):
+            assert_dense(outputs, X)
+    assert len(jobs) == 1
+
+
+def test_an_initializer_that_is_an_input_is_its_default(tmp_path):
+    proto = model("float[2] x, float[n] gain", "y = Mul(x, gain)", gain=np.float32([2]))
+    compiled, x = compiler.compile(proto), np.float32([1, 2])
+    assert compiled.input_names == ["x"]
+    for _ in range(2):
+        assert compiled.run([x])[0].tolist() == compiled.run({"x": x})[0].tolist() == [2, 4]
+        assert compiled.run({"gain": np.float32([10]), "x": x})[0].tolist() == [10, 20]
+        assert compiled.run({"x": x, "gain": np.float32([3, 5])})[0].tolist() == [3, 10]
+    with pytest.raises(InputError, match="'gain' is float64"):
+        compiled.run({"x": x, "gain": np.ones(1)})
+    compiler.compile(proto, shapes={"gain": (1,)}).save(tmp_path / "saved")
+    assert compiler.load(tmp_path / "saved").run({"x": x, "gain": np.float32([7])})[0].tolist() == [7, 14]
+
+
+def test_a_default_that_decides_a_shape_can_be_overridden():
+    compiled = compiler.compile(model("float[6] x, int64[2] shape", "y = Reshape(x, shape)", shape=[2, 3]))
+    for given, shape in ({}, (2, 3)), ({"shape": np.array([6, 1])}, (6, 1)), ({}, (2, 3)):
+        assert compiled.run({"x": normal(6), **given})[0].shape == shape
 
 
 def test_workers_end_with_their_model():
@@ -188,6 +249,14 @@ def test_the_cache_tells_weights_and_options_apart_and_stays_within_its_limit(ow
     assert len(entries(2 * W)) == 2
     monkeypatch.setattr(cache, "MOST_ENTRIES", 1)
     assert len(entries(W[:, :1])) == 1
+
+
+def test_the_cache_tells_versions_of_onnx_apart(own_cache, monkeypatch):
+    monkeypatch.setattr(cache, "_compiler_digest", cache._compiler_digest.__wrapped__)
+    for version in "1.0", "1.1":
+        monkeypatch.setattr(onnx, "__version__", version)
+        compiler.compile(DENSE, shapes={"x": X.shape})
+    assert len(list(own_cache.iterdir())) == 2
 
 
 @pytest.mark.parametrize(
