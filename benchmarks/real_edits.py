@@ -15,40 +15,40 @@ class Mistake:
 
 MISTAKES = {
     "epilogue-fusion-off": Mistake(
-        ("compiler/passes/__init__.py", "_local(fuse_epilogues, level=2)", "_local(fuse_epilogues, level=4)"),
+        ("compiler/passes/__init__.py", "_rule(fuse_epilogues, level=2)", "_rule(fuse_epilogues, level=4)"),
         "fuse_epilogues",
     ),
     "pointwise-fusion-off": Mistake(
         ("compiler/passes/fuse_pointwise.py", "_MOST_NODES = 128", "_MOST_NODES = 1"), "fuse_pointwise"
     ),
-    "worse-tile": Mistake(
-        ("compiler/kernels/contraction_schedule.py", "_MOST_ROWS = 8", "_MOST_ROWS = 2"), "contraction"
-    ),
+    "worse-tile": Mistake(("compiler/kernels/gemm/schedule.py", "_MOST_ROWS = 8", "_MOST_ROWS = 2"), "contraction"),
     "dropped-prefetch": Mistake(
-        ("compiler/kernels/contraction_schedule.py", "prefetch=problem.packed and not weights_stay", "prefetch=False"),
+        ("compiler/kernels/gemm/schedule.py", "(False, True), problem.rows > 2)", "(False, True), False)"),
         "contraction",
     ),
     "one-pixel-at-a-time": Mistake(("compiler/kernels/stencil.py", "_PIXELS = 8", "_PIXELS = 1"), "stencil"),
     "wrong-constant": Mistake(
-        ("compiler/kernels/vector_math.py", "_LN2_LOW = math.log(2) - _LN2_HIGH", "_LN2_LOW = 0.01"),
+        ("compiler/llvm/vector_math.py", "_LN2_LOW = math.log(2) - _LN2_HIGH", "_LN2_LOW = 0.01"),
         "pointwise",
         "Softmax",
     ),
     "skipped-row-tail": Mistake(
         (
-            "compiler/kernels/contraction.py",
-            "code.pieces(kernel.rows, ",
-            "code.pieces(kernel.rows - kernel.rows % schedule.tile_rows, ",
+            "compiler/kernels/gemm/kernel.py",
+            "code.pieces(spec.rows, ",
+            "code.pieces(spec.rows - spec.rows % schedule.tile_rows, ",
         ),
         "contraction",
     ),
     "skipped-last-tap": Mistake(
-        ("compiler/kernels/stencil.py", "for tap in range(taps):", "for tap in range(taps - 1):"), "stencil", "Conv"
+        ("compiler/kernels/stencil.py", "range(self.tile[1]), range(taps))", "range(self.tile[1]), range(taps - 1))"),
+        "stencil",
+        "Conv",
     ),
     "unscaled-bias": Mistake(("compiler/passes/fold_scales.py", "biased[1] * scale", "biased[1]"), "fold_scales"),
     "buffer-freed-early": Mistake(
         (
-            "compiler/passes/reuse_memory.py",
+            "compiler/memory/arena.py",
             "dying[position].append(buffer)",
             "dying[position - (position > 0 and buffer in steps[position - 1])].append(buffer)",
         ),

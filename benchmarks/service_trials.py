@@ -37,7 +37,7 @@ def test_a_real_slowdown(make_repository, tmp_path):
     repository.commit()
     with contextlib.closing(Installation(repository)) as app:
         app.serve().ready()
-        path, start = "compiler/kernels/contraction_schedule.py", time.monotonic()
+        path, start = "compiler/kernels/gemm/schedule.py", time.monotonic()
         worse = (repository.root / path).read_text().replace("rows, vectors = min(tiles", "rows, vectors = max(tiles")
         pull = app.open({path: worse})
         check = app.ended(pull.sha, seconds=900)

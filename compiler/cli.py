@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import typer
 
 import compiler
-from compiler.commands.request import COMPILED_SUFFIX, Request, takes_request
+from compiler.commands.arguments import COMPILED_SUFFIX, ModelArguments, takes_model_arguments
 from compiler.commands.status import status
 
 OUT_OF_TOLERANCE, BAD_INPUT = 1, 2
@@ -27,28 +27,28 @@ app = typer.Typer(
 
 
 @app.command("compile")
-@takes_request
+@takes_model_arguments
 def compile_(
-    request: Request,
+    arguments: ModelArguments,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help=f"Default: MODEL with the suffix {COMPILED_SUFFIX}.")
     ] = None,
 ) -> None:
     """Write a compiled model that loads without compiling."""
-    output = output or request.model.with_suffix(COMPILED_SUFFIX)
-    request.check_output(output)
+    output = output or arguments.model.with_suffix(COMPILED_SUFFIX)
+    arguments.check_output(output)
     with status("Compiling"):
-        compiled = request.compiled()
-        if request.inputs:
-            compiled.run(request.arrays(compiled.inputs_with))
+        compiled = arguments.compiled()
+        if arguments.inputs:
+            compiled.run(arguments.arrays(compiled.inputs_with))
         compiled.save(output)
     typer.echo(output)
 
 
 @app.command()
-@takes_request
+@takes_model_arguments
 def run(
-    request: Request,
+    arguments: ModelArguments,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the outputs to this .npz.")] = None,
 ) -> None:
     """Run a model once and show its outputs."""
@@ -57,10 +57,10 @@ def run(
     from compiler.commands.arrays import write_arrays
 
     if output:
-        request.check_output(output)
+        arguments.check_output(output)
     with status("Running"):
-        compiled = request.compiled()
-        results = dict(zip(compiled.output_names, compiled.run(request.arrays(compiled.inputs_with)), strict=True))
+        compiled = arguments.compiled()
+        results = dict(zip(compiled.output_names, compiled.run(arguments.arrays(compiled.inputs_with)), strict=True))
         if output:
             write_arrays(output, results)
     for name, array in results.items():
@@ -69,9 +69,9 @@ def run(
 
 
 @app.command()
-@takes_request
+@takes_model_arguments
 def perf(
-    request: Request,
+    arguments: ModelArguments,
     seconds: Annotated[float, typer.Option(min=0, help="How long to measure.")] = 2.0,
     top: Annotated[int, typer.Option(min=0, help="How many of the slowest kernels to list.")] = 20,
     as_json: Annotated[bool, typer.Option("--json", help="Print every kernel, as JSON.")] = False,
@@ -83,8 +83,8 @@ def perf(
 
     start = time.perf_counter()
     with status("Measuring"):
-        compiled = request.compiled()
-        arrays = request.arrays(compiled.inputs_with)
+        compiled = arguments.compiled()
+        arrays = arguments.arrays(compiled.inputs_with)
         compiled.run(arrays)
         ready = time.perf_counter() - start
         report = measure(compiled, arrays, seconds)
@@ -96,16 +96,16 @@ def perf(
 
 
 @app.command()
-@takes_request
+@takes_model_arguments
 def verify(
-    request: Request,
+    arguments: ModelArguments,
     tolerance: Annotated[float, typer.Option(min=0, help="The largest relative error that passes.")] = 1e-4,
 ) -> None:
     """Compare every output with ONNX Runtime's, and find the first node that differs."""
     from compiler.commands.verify import Verifier
 
     with status("Comparing"):
-        verifier = Verifier(request.model, *request.job())
+        verifier = Verifier(arguments.model, *arguments.job())
         errors = verifier.errors()
     for name, error in errors.items():
         typer.echo(
@@ -124,9 +124,9 @@ def verify(
 
 
 @app.command()
-@takes_request
+@takes_model_arguments
 def tune(
-    request: Request,
+    arguments: ModelArguments,
     seconds: Annotated[
         float | None, typer.Option(min=1, help=f"How long to search. Default without --trials: {_TUNING_SECONDS}.")
     ] = None,
@@ -144,25 +144,25 @@ def tune(
     from rich.console import Console
 
     from compiler.commands.tune import parse_space, progress_display, summary, task_table
+    from compiler.records import records_path
     from compiler.tuning import tuner
-    from compiler.tuning.records import records_path
 
     space = parse_space(policy, max_factor, candidate or [])
     budget = tuner.Budget(seconds or (math.inf if trials else _TUNING_SECONDS), trials or math.inf)
     with progress_display() as show:
-        outcome = tuner.tune(*request.job(), space, budget, show)
+        outcome = tuner.tune(*arguments.job(), space, budget, show)
     if as_json:
         failed = sum(bool(trial.failure) for trial in outcome.trials)
         typer.echo(json.dumps({"trials": len(outcome.trials), "failed": failed, **asdict(outcome.verdict)}, indent=2))
         return
     Console().print(task_table(outcome.verdict.tasks))
-    typer.echo("\n".join(summary(outcome, records_path(request.records))))
+    typer.echo("\n".join(summary(outcome, records_path(arguments.records))))
 
 
 @app.command()
-@takes_request
+@takes_model_arguments
 def explain(
-    request: Request,
+    arguments: ModelArguments,
     after: Annotated[
         list[str] | None, typer.Option(metavar="PASS", help="Show the graph after this pass, `import` or `all`.")
     ] = None,
@@ -175,7 +175,7 @@ def explain(
     if assembly and kernel is None:
         raise compiler.InputError("--assembly needs --kernel")
     with status("Compiling"):
-        lines = explanation(*request.job(), after or [], kernel, assembly)
+        lines = explanation(*arguments.job(), after or [], kernel, assembly)
     typer.echo("\n".join(lines))
 
 
@@ -186,8 +186,8 @@ def cache(
     """Show or clear the cache of compiled models."""
     from rich.filesize import decimal
 
+    from compiler.files import cache_folder
     from compiler.runtime.cache import SIZE_LIMIT, entries, shrink
-    from compiler.runtime.files import cache_folder
 
     if clear:
         shrink(0)

@@ -2,15 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, field_validator
 
 from compiler.errors import InputError, unknown_name
+from compiler.target import Precision, TargetName
 
 MOST_THREADS = 256
-TargetName = Literal["host", "avx512", "avx2", "generic"]
-Precision = Literal["fp32", "bf16"]
 _CHOICES = {"target": get_args(TargetName), "precision": get_args(Precision)}
 
 

@@ -7,7 +7,7 @@ import gc
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from compiler.errors import UnsupportedError
@@ -15,17 +15,18 @@ from compiler.frontend.model_file import Model
 from compiler.frontend.registry import ValueNeededError
 from compiler.frontend.signature import check_inputs, declared_inputs, defaulted_inputs
 from compiler.ir.graph import Array, Graph, TensorType
-from compiler.kernels.knobs import Settings, Task, Tuning
+from compiler.kernels.knobs import Settings, Tuning, TuningTask
 from compiler.options import Options
 from compiler.progress import PROGRESS
+from compiler.records import MachineKey, Records, read_records
 from compiler.runtime.artifact import Artifact
 from compiler.runtime.cache import cached
 from compiler.target import Target, find_target
-from compiler.tuning.records import Machine, Records, read_records
 
 if TYPE_CHECKING:
-    from compiler.codegen.package import Packer
+    from compiler.codegen.artifact_builder import ArtifactBuilder
     from compiler.codegen.plan import Plan
+    from compiler.passes import Pass
     from compiler.passes.log import PassLog
 
 _Result = TypeVar("_Result")
@@ -60,7 +61,7 @@ class Job:
 
     @cached_property
     def records(self) -> Records:
-        machine = Machine.running(self.target, self.options.threads, self.options.precision)
+        machine = MachineKey.running(self.target, self.options.threads, self.options.precision)
         return read_records(self.options.records, machine)
 
     @cached_property
@@ -80,10 +81,19 @@ class Job:
         PROGRESS.debug("reading the graph")
         return import_model(self.model.proto, self.types, self.known, self.model.weights)
 
+    @property
+    def passes(self) -> list["Pass"]:
+        """Those that the options leave on, and then the one that kernels cannot do without."""
+        from compiler.memory.insert_copies import insert_copies
+        from compiler.passes import PASSES, Pass
+
+        enabled = [entry for entry in PASSES if entry.name in self.options.enabled_passes]
+        return [*enabled, Pass("insert_copies", 0, partial(insert_copies, target=self.target))]
+
     def optimised(self, graph: Graph, after_pass: Callable[[str, "PassLog", Graph], object] = lambda *_: None) -> Graph:
         from compiler.passes import run_passes
 
-        for name, log, result in run_passes(graph, self.options.enabled_passes):
+        for name, log, result in run_passes(graph, self.passes):
             self.model.release_pages()
             after_pass(name, log, result)
             graph = result
@@ -92,7 +102,7 @@ class Job:
     def plan(self, graph: Graph, tuning: Tuning) -> "Plan":
         from compiler.codegen.plan import make_plan
 
-        def settings(task: Task) -> Settings:
+        def settings(task: TuningTask) -> Settings:
             self.model.release_pages()  # the previous task's weights are packed by now
             return tuning(task)
 
@@ -109,18 +119,18 @@ class Job:
 
     def _build(self, tuning: Tuning) -> Artifact:
         with _collector_paused():
-            artifact = self._packer(tuning).finish(self.model.release_pages)
+            artifact = self._artifact_builder(tuning).finish(self.model.release_pages)
         PROGRESS.debug("compiled")
         return artifact
 
-    def _packer(self, tuning: Tuning) -> "Packer":
-        from compiler.codegen.package import Labels, Packer
+    def _artifact_builder(self, tuning: Tuning) -> "ArtifactBuilder":
+        from compiler.codegen.artifact_builder import ArtifactBuilder, Labels
 
         counts: dict[str, int] = {}
         graph = self.optimised(self.imported(), lambda name, log, _: counts.update({name: log.fired}))
         outputs = [output.name for output in self.model.proto.graph.output]
         labels = Labels(list(self.types), outputs, self._fixed_inputs, counts)
-        return Packer(self.plan(graph, tuning), self.target, self.options.threads, labels)
+        return ArtifactBuilder(self.plan(graph, tuning), self.target, self.options.threads, labels)
 
 
 @contextmanager

@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Literal
 
 import llvmlite.binding as llvm
 
 from compiler.errors import UnsupportedError
 
+TargetName = Literal["host", "avx512", "avx2", "generic"]
+Precision = Literal["fp32", "bf16"]
+CACHE_LINE = 64
 _BYTE_DOT = {"avx512vnni", "avxvnni"}
+
+
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // CACHE_LINE) * CACHE_LINE
 
 
 @dataclass(frozen=True)
@@ -18,7 +26,7 @@ class Target:
     lanes: int  # 32-bit elements in a vector register
     registers: int
     l2_bytes: int  # the smallest among server CPUs of this level, so that code does not depend on the build machine
-    has_add_pipes: bool = False  # vector adds run beside the FMAs, as on AMD Zen
+    microarchitecture: Literal["zen", "other"] = "other"  # of this machine; it picks the figures of the cost model
     rounds_to_bfloat16: bool = False  # the operands of layers with weights, for twice the products a cycle
 
     @property
@@ -64,6 +72,7 @@ def _with_bfloat16(target: Target) -> Target:
 
 def find_target(name: str, precision: str = "fp32") -> Target:
     target = next(one for one in TARGETS if one.name == name or (name == "host" and not missing_features(one.features)))
-    target = replace(target, has_add_pipes=target != GENERIC and llvm.get_host_cpu_name().startswith("znver"))
+    if llvm.get_host_cpu_name().startswith("znver"):
+        target = replace(target, microarchitecture="zen")
     target = _with_bfloat16(target) if precision == "bf16" else target
     return _with_byte_dot(target) if name in ("host", "avx512") else target

@@ -7,57 +7,56 @@ from functools import partial
 
 from compiler.ir.graph import Graph, Node
 from compiler.ir.samples import rows_of_a_sample
-from compiler.kernels.contractor import Contractor
-from compiler.kernels.kernel import Kernel, Launch
+from compiler.kernels.buffers import Buffer, BufferView, in_a_row
+from compiler.kernels.kernel import Kernel, Launch, Lowering
 from compiler.kernels.knobs import Tuning, untuned
-from compiler.kernels.select import select_kernel
-from compiler.kernels.storage import Buffer, Place, in_a_row
+from compiler.kernels.lower import lower_node
+from compiler.memory.arena import lay_out_arena
+from compiler.memory.write_in_place import assign_buffers
 from compiler.passes import PLANNING_LEVELS
-from compiler.passes.reuse_memory import lay_out_arena
-from compiler.passes.write_in_place import place_nodes
 from compiler.target import Target
 
 
 @dataclass(frozen=True)
 class Plan:
-    inputs: list[Place]
-    outputs: list[Place]
+    inputs: list[BufferView]
+    outputs: list[BufferView]
     launches: dict[Node, Launch]
     symbols: dict[Kernel, str]
     offsets: dict[Buffer, int]
     constant_bytes: int
     pass_counts: dict[str, int]
-    reselect: Callable[[Node, Tuning], Launch | None]  # one node's kernel under other settings, on the same places
+    lower_again: Callable[[Node, Tuning], Launch | None]  # one node's kernel under other settings, on the same buffers
 
     @property
     def memory_bytes(self) -> int:
         return max((offset + buffer.nbytes for buffer, offset in self.offsets.items()), default=0)
 
-    def address(self, place: Place) -> int:
-        return self.offsets[place.buffer] + place.byte_offset
+    def address(self, view: BufferView) -> int:
+        return self.offsets[view.buffer] + view.byte_offset
 
 
 def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[str], tuning: Tuning = untuned) -> Plan:
-    places, in_place = place_nodes(graph, "write_in_place" in enabled)
+    views, in_place = assign_buffers(graph, target, "write_in_place" in enabled)
     sample_rows = rows_of_a_sample(graph)
-    new_contractor = partial(Contractor, target, threads, enabled)
+    new_lowering = partial(Lowering, target, threads, enabled)
 
-    def select(node: Node, settings: Tuning, contractor: Contractor | None = None) -> Launch | None:
-        sources = [places[source] for source in node.inputs]
-        return select_kernel(node, sources, places[node], contractor or new_contractor(), settings, sample_rows[node])
+    def lower(node: Node, settings: Tuning, lowering: Lowering | None = None) -> Launch | None:
+        sources = [views[source] for source in node.inputs]
+        return lower_node(node, sources, views[node], lowering or new_lowering(), settings, sample_rows[node])
 
     launches = {
         node: launch
-        for node, contractor in _with_contractors(graph.nodes, new_contractor)
-        if (launch := select(node, tuning, contractor))
+        for node, lowering in _with_lowerings(graph.nodes, new_lowering)
+        if (launch := lower(node, tuning, lowering))
     }
-    inputs, outputs = ([places[node] for node in nodes] for nodes in (graph.inputs, graph.outputs))
-    steps = [inputs, *(launch.places for launch in launches.values()), outputs]
+    inputs, outputs = ([views[node] for node in nodes] for nodes in (graph.inputs, graph.outputs))
+    steps = [inputs, *(launch.views for launch in launches.values()), outputs]
     # In the order of use, so that prefetching past the end of one layer's weights fetches the next layer's.
     offsets, constant_bytes = in_a_row(
-        place.buffer for step in steps for place in step if place.buffer.contents is not None
+        view.buffer for step in steps for view in step if view.buffer.contents is not None
     )
-    variables = [[place.buffer for place in step if place.buffer not in offsets] for step in steps]
+    variables = [[view.buffer for view in step if view.buffer not in offsets] for step in steps]
     arena, reused = lay_out_arena(variables, "reuse_memory" in enabled)
     offsets |= {buffer: constant_bytes + offset for buffer, offset in arena.items()}
 
@@ -65,15 +64,15 @@ def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[st
     symbols = {kernel: f"{kernel.kind}_{number}" for number, kernel in enumerate(dict.fromkeys(kernels))}
     counts = dict.fromkeys(PLANNING_LEVELS, 0) | {"write_in_place": in_place, "reuse_memory": reused}
     counts |= Counter(name for kernel in kernels for name in kernel.applied_passes)
-    return Plan(inputs, outputs, launches, symbols, offsets, constant_bytes, counts, select)
+    return Plan(inputs, outputs, launches, symbols, offsets, constant_bytes, counts, lower)
 
 
-def _with_contractors(nodes: list[Node], new: Callable[[], Contractor]) -> Iterator[tuple[Node, Contractor]]:
+def _with_lowerings(nodes: list[Node], new: Callable[[], Lowering]) -> Iterator[tuple[Node, Lowering]]:
     """Nodes with the same weights share what is prepared from them, which is let go after the last."""
     last_user = {node.inputs[1:2]: node for node in nodes}
-    contractors: dict[tuple[Node, ...], Contractor] = defaultdict(new)
+    lowerings: dict[tuple[Node, ...], Lowering] = defaultdict(new)
     for node in nodes:
         weights = node.inputs[1:2]
-        yield node, contractors[weights]
+        yield node, lowerings[weights]
         if node is last_user[weights]:
-            del contractors[weights]
+            del lowerings[weights]

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from compiler.errors import InputError
+from compiler.files import replacing
 from compiler.frontend.signature import Declared, check_names
 from compiler.ir.graph import Array, Shape
 from compiler.limits import require_memory
-from compiler.runtime.files import replacing
 
 
 def parse_extents(text: str, option: str, example: str) -> tuple[str, Shape]:

@@ -2,17 +2,16 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from compiler.codegen.machine_code import kernel_listing
+from compiler.codegen.kernel_code import kernel_listing
 from compiler.codegen.plan import Plan
 from compiler.errors import InputError, unknown_name
 from compiler.ir.graph import Array, Graph, joined_origins
 from compiler.ir.text import graph_lines, op_text
-from compiler.kernels.knobs import Decision, Split, Task
-from compiler.passes import PASSES
+from compiler.kernels.knobs import Decision, Split, TuningTask
 from compiler.passes.log import PassLog
 from compiler.pipeline import Job
+from compiler.records import Records
 from compiler.target import Target
-from compiler.tuning.records import Records
 from compiler.tuning.splits import resolved
 
 _SHOWN_EXAMPLES = 3
@@ -28,7 +27,7 @@ def _pass_lines(name: str, log: PassLog, graph: Graph, show_graph: bool) -> Iter
         yield from (f"    {line}" for line in graph_lines(graph))
 
 
-def task_text(task: Task) -> str:
+def task_text(task: TuningTask) -> str:
     return f"{task.family} {list(task.shape)} of {task.form}"
 
 
@@ -75,7 +74,7 @@ def explanation(
     job: Job, inputs: Mapping[str, Array], after: Collection[str], kernel: str | None, assembly: bool
 ) -> list[str]:
     """`after` names the passes whose resulting graph is shown."""
-    stages = ["import", *(entry.name for entry in PASSES if entry.name in job.options.enabled_passes)]
+    stages = ["import", *(entry.name for entry in job.passes)]
     if unknown := sorted(set(after) - {*stages, "all"}):
         raise InputError(unknown_name("or disabled pass", unknown[0], ["all", *stages]))
     lines: list[str] = []

@@ -12,7 +12,7 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 from rich.text import Text
 
-from compiler.commands.machine_limits import Limits
+from compiler.commands.roofline import Roofline
 from compiler.ir.graph import Array
 from compiler.model import CompiledModel
 from compiler.runtime.executable import KernelProfile
@@ -45,7 +45,7 @@ def measure(model: CompiledModel, inputs: Mapping[str, Array], seconds: float) -
         times.append(time.perf_counter() - start)
     profile, manifest = model.profile(inputs, repeats=min(len(times), 1000)), model.manifest
     target = next(target for target in TARGETS if target.name == manifest.target)
-    limits = Limits(replace(target, features=manifest.features), manifest.threads)
+    limits = Roofline(replace(target, features=manifest.features), manifest.threads)
     # Weights come from wherever all that a call touches fits; other operands may still be in a nearer cache.
     touched = min(sum(step.bytes for step in manifest.steps), manifest.memory_bytes)
     kernels = []

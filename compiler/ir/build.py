@@ -14,7 +14,7 @@ from compiler.ir.functions import FUNCTIONS, neutral_element
 from compiler.ir.graph import BOOL, FLOAT32, HALVES, Array, DType, Node, Op, Shape, ShapeError, require
 from compiler.ir.layout import Layout
 from compiler.ir.ops import Assemble, Constant, Pointwise
-from compiler.ir.program import Argument, Call, Program, Statistic
+from compiler.ir.program import Argument, Call, Program, Reduction
 from compiler.ir.views import Broadcast, Reshape, Slice, Transpose
 from compiler.limits import require_memory
 
@@ -188,7 +188,7 @@ def reduce(function: str, source: Node, axes: Iterable[int], dtype: DType | None
     axes = tuple(sorted({axis for axis in axes if source.shape[axis] != 1}))
     if not axes:
         return cast(source, dtype)
-    op = Pointwise(Program((Argument(source.dtype, 0), Statistic(dtype, function, (0,)))), axes)
+    op = Pointwise(Program((Argument(source.dtype, 0), Reduction(dtype, function, (0,)))), axes)
     if source.type.size == 0:
         return filled(op.infer(source.type).shape, neutral_element(function, dtype), dtype)
     return apply(op, source)

@@ -67,7 +67,7 @@ FUNCTIONS = {
     "or": Function(np.bitwise_or, "iub"),
     "xor": Function(np.bitwise_xor, "iub"),
     "where": Function(np.where, _ANY),
-    # Every step converts its result to its own dtype, so these two have nothing left to do.
+    # Every instruction converts its result to its own dtype, so these two have nothing left to do.
     "cast": Function(np.asarray, _ANY + "V"),
     "narrow": Function(np.asarray, "f"),  # to a half, where the model does not ask for the rounding: see `build.widen`
     "quantize": Function(_quantize, "iu"),

@@ -44,7 +44,7 @@ class Fused(Op):
 class Attention(Op):
     """normalise(queries @ keys, others...) @ values, on the inputs queries, keys, values, others..."""
 
-    normalise: Pointwise  # its statistics run along a row of scores
+    normalise: Pointwise  # its reductions run along a row of scores
 
     def infer(self, *inputs: TensorType) -> TensorType:
         queries, keys, values, *others = inputs

@@ -8,7 +8,7 @@ import numpy as np
 
 from compiler.ir.functions import FUNCTIONS
 from compiler.ir.graph import Array, Op, Shape, ShapeError, TensorType, require
-from compiler.ir.program import Argument, Program, Statistic
+from compiler.ir.program import Argument, Program, Reduction
 from compiler.ir.views import broadcast_shape
 
 
@@ -38,20 +38,20 @@ class Constant(Op):
 
 @dataclass(frozen=True)
 class Pointwise(Op):
-    """A scalar program over broadcast inputs. Its statistics reduce over `axes`, which stay as unit axes."""
+    """A scalar program over broadcast inputs. Its reductions reduce over `axes`, which stay as unit axes."""
 
     program: Program
     axes: Shape = ()
 
     def infer(self, *inputs: TensorType) -> TensorType:
         shapes: list[Shape] = []
-        for step in self.program.steps:
-            shape = broadcast_shape((1,) * inputs[0].rank, *(shapes[operand] for operand in step.operands))
-            if isinstance(step, Argument):
-                if step.dtype != inputs[step.index].dtype:
-                    raise ShapeError(f"expected {step.dtype}, got {inputs[step.index]}")
-                shape = inputs[step.index].shape
-            elif isinstance(step, Statistic):
+        for instruction in self.program.instructions:
+            shape = broadcast_shape((1,) * inputs[0].rank, *(shapes[operand] for operand in instruction.operands))
+            if isinstance(instruction, Argument):
+                if instruction.dtype != inputs[instruction.index].dtype:
+                    raise ShapeError(f"expected {instruction.dtype}, got {inputs[instruction.index]}")
+                shape = inputs[instruction.index].shape
+            elif isinstance(instruction, Reduction):
                 shape = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(shape))
             shapes.append(shape)
         return TensorType(shapes[-1], self.program.dtype)

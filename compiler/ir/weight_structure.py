@@ -23,17 +23,17 @@ _FIRST_ROWS = 16
 
 @dataclass(frozen=True)
 class Scales:
-    """The typical size of weights[..., d, c] is depth[..., d] * columns[..., c]. The largest depth scale is 1.
+    """The typical size of weights[..., r, c] is rows[..., r] * columns[..., c]. The largest row scale is 1.
 
     A row or a column of zeros has the scale 0.
     """
 
-    depth: Array
+    rows: Array
     columns: Array
 
 
 def has_whole_column(weights: Array) -> bool:
-    """Whether a column of [..., depth, columns] holds only whole numbers, or short binary fractions such as 3/8.
+    """Whether a column of [..., rows, columns] holds only whole numbers, or short binary fractions such as 3/8.
 
     Plain sums of its products with whole numbers are exact.
     """
@@ -49,7 +49,7 @@ def has_whole_column(weights: Array) -> bool:
 
 
 def dense_scales(weights: Array) -> Scales | None:
-    """For weights [..., taps, depth, columns], whose taps share their scales. None if they have structure."""
+    """For weights [..., taps, rows, columns], whose taps share their scales. None if they have structure."""
     weights = weights.astype(FLOAT32, copy=False)
     *batch, taps, _, columns = weights.shape
     matrix = weights.reshape(*batch, -1, columns)
@@ -96,7 +96,7 @@ def _relative_mean(squares: Array, sizes: Array) -> Array:
 
 
 def _has_pattern_of_zeros(is_zero: Array) -> bool:
-    """For [..., taps, depth, columns]."""
+    """For [..., taps, rows, columns]."""
     count = int(np.count_nonzero(is_zero))
     if count > _MOST_ZERO_SHARE * is_zero.size:
         return True

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from compiler.ir.ops import Gather
 from compiler.ir.program import Program
-from compiler.kernels.address import Address, offset_of
-from compiler.kernels.emitter import Emitter
-from compiler.kernels.functions import EMITTERS
-from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, ceil_div, emit_whole
+from compiler.kernels.buffers import BufferView
+from compiler.kernels.epilogue import Row
+from compiler.kernels.kernel import TASK_ELEMENTS, Kernel, Launch, ceil_div, emit_whole, layouts_of
 from compiler.kernels.pointwise import PointwiseLoop
-from compiler.kernels.rows import Row
-from compiler.kernels.values import INDEX, Value
+from compiler.llvm.address import Address, offset_of
+from compiler.llvm.emitter import Emitter
+from compiler.llvm.functions import EMITTERS
+from compiler.llvm.values import INDEX, Value
 
 
 @dataclass(frozen=True)
@@ -77,3 +79,17 @@ def _checked(code: Emitter, index: Value, entries: int) -> Value:
     is_valid = (index >= 0) & (index < entries)
     code.result.set(code.result.get().where(is_valid, 1))
     return index.where(is_valid, 0)
+
+
+def lower_gather(op: Gather, table: BufferView, indices: BufferView, result: BufferView) -> Launch:
+    def still(axes: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        return [(extent, 0) for extent, _ in axes]
+
+    before, ((entries, entry_stride), *after) = table.layout.axes[: op.axis], table.layout.axes[op.axis :]
+    column = [] if result.layout.shape else [(1, 0)]
+    views = [
+        table.seen_as(table.layout.with_axes(before + still(indices.layout.axes) + after + column)),
+        indices.seen_as(indices.layout.with_axes(still(before) + indices.layout.axes + still(after) + column)),
+        result.seen_as(result.layout.with_axes(result.layout.axes + column)),
+    ]
+    return Launch(Lookup(layouts_of(views), entries, entry_stride), views)

@@ -1,18 +1,20 @@
 """What all kernels share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, TypeVar
 
 from compiler.ir.graph import FLOAT32, DType
 from compiler.ir.layout import Layout
-from compiler.kernels.address import Address
-from compiler.kernels.emitter import Emitter
+from compiler.kernels.buffers import BufferView
 from compiler.kernels.knobs import Decision
-from compiler.kernels.storage import Place
-from compiler.kernels.values import Value
+from compiler.llvm.address import Address
+from compiler.llvm.emitter import Emitter
+from compiler.llvm.values import Value
+from compiler.target import Target
 
+_Prepared = TypeVar("_Prepared")
 # Elements that a memory-bound task covers: enough to hide the call, few enough to share out evenly.
 TASK_ELEMENTS = 1 << 14
 LONGEST_FLOAT32_SUM = 1024  # terms for each lane; longer sums are made in float64, so the error does not grow
@@ -44,7 +46,7 @@ class Kernel(ABC):
 
     @property
     def flops(self) -> int:
-        """Two for each multiply-add of a contraction."""
+        """Two for each multiply-add of a matmul or a conv."""
         return 0
 
     @property
@@ -68,15 +70,45 @@ class Kernel(ABC):
 
 
 @dataclass(frozen=True)
+class Operand:
+    """Inside a kernel's code."""
+
+    start: Address
+    layout: Layout
+
+
+@dataclass(frozen=True)
 class Launch:
     kernel: Kernel
-    places: Sequence[Place]  # one for each of the kernel's operands
+    views: Sequence[BufferView]  # one for each of the kernel's operands
     decision: Decision | None = None  # if its schedule has knobs
 
 
-def layouts_of(places: Sequence[Place]) -> tuple[Layout, ...]:
+@dataclass(frozen=True)
+class Lowering:
+    """What choosing a kernel depends on, apart from the node."""
+
+    target: Target
+    threads: int
+    enabled: Collection[str]  # names of passes
+    _prepared: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, prepare: Callable[[], _Prepared]) -> _Prepared:
+        """Each step of a recurrent cell, and each sample of a split batch, uses the same weights."""
+        if key not in self._prepared:
+            self._prepared[key] = prepare()
+        prepared: _Prepared = self._prepared[key]
+        return prepared
+
+    @property
+    def serial(self) -> "Lowering":
+        """For a kernel that is a stage of another kernel's task."""
+        return replace(self, threads=1)
+
+
+def layouts_of(views: Sequence[BufferView]) -> tuple[Layout, ...]:
     """The offsets go into the pointers, so that layers of one shape share their code."""
-    return tuple(replace(place.layout, offset=0) if place.layout.offset else place.layout for place in places)
+    return tuple(replace(view.layout, offset=0) if view.layout.offset else view.layout for view in views)
 
 
 def emit_whole(kernel: Kernel, code: Emitter, addresses: Sequence[Address]) -> None:

@@ -16,7 +16,7 @@ _Option = TypeVar("_Option", bound=bool | int | str)
 
 
 @dataclass(frozen=True)
-class Task:
+class TuningTask:
     """What a schedule is chosen for. Settings may carry over to another shape of the same family and form."""
 
     family: str
@@ -62,14 +62,18 @@ class Knobs:
         return value
 
 
-Tuning = Callable[[Task], Settings]
+Tuning = Callable[[TuningTask], Settings]
 
 
-def untuned(task: Task) -> Settings:
+def untuned(task: TuningTask) -> Settings:
     return {}
 
 
 @dataclass(frozen=True)
 class Decision:
-    task: Task
+    task: TuningTask
     knobs: Knobs
+
+    @staticmethod
+    def of(task: TuningTask, tuning: Tuning) -> "Decision":
+        return Decision(task, Knobs(tuning(task)))

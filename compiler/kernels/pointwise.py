@@ -8,15 +8,15 @@ from functools import cached_property
 from compiler.ir.functions import neutral_element
 from compiler.ir.graph import FLOAT32, FLOAT64, Shape
 from compiler.ir.layout import Layout, merge_axes
-from compiler.ir.program import Argument, Call, Program, Statistic
+from compiler.ir.program import Argument, Call, Program, Reduction
 from compiler.ir.views import broadcast_shape
-from compiler.kernels.address import Address, first_lanes, offset_of
-from compiler.kernels.emitter import Emitter
-from compiler.kernels.functions import EMITTERS, LIGHT_PROGRAM, emit_steps, weight_of
+from compiler.kernels.epilogue import Row
 from compiler.kernels.kernel import LONGEST_FLOAT32_SUM, TASK_ELEMENTS, Kernel, ceil_div, round_up
-from compiler.kernels.lanes import across_lanes
-from compiler.kernels.rows import Row
-from compiler.kernels.values import Index, Value
+from compiler.llvm.address import Address, first_lanes, offset_of
+from compiler.llvm.emitter import Emitter
+from compiler.llvm.functions import EMITTERS, emit_instructions
+from compiler.llvm.lanes import across_lanes
+from compiler.llvm.values import Index, Value
 
 _LARGEST_STASH = 1 << 16  # bytes of scratch for the values that a later sweep would compute again
 _WIDEST_VECTOR = 64
@@ -25,7 +25,7 @@ _FEWEST_LANES = 4
 
 @dataclass(frozen=True)
 class PointwiseLoop(Kernel):
-    """Every operand is [rows..., terms..., columns]. Statistics run over the terms, and the columns if `across`."""
+    """Every operand is [rows..., terms..., columns]. Reductions run over the terms, and the columns if `across`."""
 
     kind = "pointwise"
     program: Program
@@ -82,13 +82,13 @@ class PointwiseLoop(Kernel):
 
     def _gains_from(self, lanes: int) -> bool:
         """Several vectors at once hide the latency of a sum or a long program, but make a row's tail dearer."""
-        is_chain = self.across or weight_of(self.program) > LIGHT_PROGRAM
+        is_chain = self.across or not self.program.is_light
         is_dense = all(layout.strides[-1] in (0, 1) for layout in self.operands)
         fills = self.columns % lanes == 0 or self.columns >= 8 * lanes
         return is_chain and is_dense and fills and _FEWEST_LANES < lanes <= _WIDEST_VECTOR
 
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
-        code = code.widened_for(step.dtype for step in self.program.steps)
+        code = code.widened_for(instruction.dtype for instruction in self.program.instructions)
         while code.lanes < 4 * code.target.lanes and self._gains_from(2 * code.lanes):
             code = code.with_lanes(2 * code.lanes)
         task_rows, task_columns = self.task_shape
@@ -115,7 +115,7 @@ class _Term:
 
 
 class _RowWriter:
-    """Sweeps the terms once for each statistic and once for the result. What is constant is computed in between."""
+    """Sweeps the terms once for each reduction and once for the result. What is constant is computed in between."""
 
     def __init__(self, kernel: PointwiseLoop, code: Emitter, starts: list[Address], column: Index, count: int) -> None:
         self.kernel, self.code, self.program = kernel, code, kernel.program
@@ -129,22 +129,22 @@ class _RowWriter:
         )
         self.values: dict[int, Value] = {}
         self.stashes: dict[int, Address] = {}
-        self.reduced: set[int] = set()  # float steps of which a statistic has been taken
+        self.reduced: set[int] = set()  # float instructions of which a reduction has been taken
         self.stash_width = round_up(kernel.columns, code.lanes) if kernel.across else code.lanes
 
     def _varies(self, operand: int) -> bool:
         return any(self.layouts[operand].strides[: None if self.kernel.across else -1])
 
     def write(self) -> None:
-        for position, step in enumerate(self.program.steps):
-            if isinstance(step, Statistic):
-                self.values[position] = self._statistic(step)
-            elif all(operand in self.values for operand in step.operands) and not (
-                isinstance(step, Argument) and self._varies(step.index)
+        for position, instruction in enumerate(self.program.instructions):
+            if isinstance(instruction, Reduction):
+                self.values[position] = self._reduce(instruction)
+            elif all(operand in self.values for operand in instruction.operands) and not (
+                isinstance(instruction, Argument) and self._varies(instruction.index)
             ):
-                emit_steps(self.code, self.program, [position], self.values, self._loader(self.fixed))
+                emit_instructions(self.code, self.program, [position], self.values, self._loader(self.fixed))
         for term in self._sweep() if self._varies(-1) else [self.fixed]:
-            term.rows[-1].store(self._compute(len(self.program.steps) - 1, term), term.column, term.count)
+            term.rows[-1].store(self._compute(len(self.program.instructions) - 1, term), term.column, term.count)
 
     def _sweep(self) -> Iterator[_Term]:
         with self.code.loop(0, self.kernel.terms) as term:
@@ -161,24 +161,26 @@ class _RowWriter:
     def _compute(self, position: int, term: _Term) -> Value:
         values = self.values | {at: (stash + term.position).load(self.code.lanes) for at, stash in self.stashes.items()}
         for at in self.program.needed_for(position, values):
-            emit_steps(self.code, self.program, [at], values, self._loader(term))
+            emit_instructions(self.code, self.program, [at], values, self._loader(term))
             if at in self.reduced:
                 # It must round as it did then. As an FMA, x * scale - largest could be far from 0 at the largest x.
                 values[at] = values[at].intrinsic("arithmetic.fence")
         return values[position]
 
     def _new_stash(self, position: int) -> Address | None:
-        step, elements = self.program.steps[position], self.kernel.terms * self.stash_width
-        is_reused = sum(position in other.operands for other in self.program.steps) > 1
-        fits = (len(self.stashes) + 1) * elements * step.dtype.itemsize <= _LARGEST_STASH
-        wanted = isinstance(step, Call) and is_reused and position not in self.stashes
-        return self.code.scratch(elements, step.dtype) if wanted and fits else None
+        instruction, elements = self.program.instructions[position], self.kernel.terms * self.stash_width
+        is_reused = sum(position in other.operands for other in self.program.instructions) > 1
+        fits = (len(self.stashes) + 1) * elements * instruction.dtype.itemsize <= _LARGEST_STASH
+        wanted = isinstance(instruction, Call) and is_reused and position not in self.stashes
+        return self.code.scratch(elements, instruction.dtype) if wanted and fits else None
 
-    def _statistic(self, step: Statistic) -> Value:
-        code, (operand,), combine = self.code, step.operands, EMITTERS[step.function]
+    def _reduce(self, instruction: Reduction) -> Value:
+        code, (operand,), combine = self.code, instruction.operands, EMITTERS[instruction.function]
         is_long = self.kernel.terms * self.stash_width > LONGEST_FLOAT32_SUM * code.lanes
-        dtype = FLOAT64 if is_long and step.function == "add" and step.dtype == FLOAT32 else step.dtype
-        neutral = code.vector(neutral_element(step.function, dtype), dtype)
+        dtype = (
+            FLOAT64 if is_long and instruction.function == "add" and instruction.dtype == FLOAT32 else instruction.dtype
+        )
+        neutral = code.vector(neutral_element(instruction.function, dtype), dtype)
         total, stash = code.variable(neutral), self._new_stash(operand)
         for term in self._sweep():
             value = self._compute(operand, term)
@@ -190,6 +192,6 @@ class _RowWriter:
             total.set(combine(value, total.get()))
         if stash:
             self.stashes[operand] = stash
-        elif dtype.kind == "f" and isinstance(self.program.steps[operand], Call):
+        elif dtype.kind == "f" and isinstance(self.program.instructions[operand], Call):
             self.reduced.add(operand)
-        return (across_lanes(combine, total.get()) if self.kernel.across else total.get()).to(step.dtype)
+        return (across_lanes(combine, total.get()) if self.kernel.across else total.get()).to(instruction.dtype)

@@ -6,18 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
-from compiler.ir.contractions import sum_dtype
+from compiler.ir.contractions import Conv, Pool, sum_dtype
 from compiler.ir.functions import neutral_element
 from compiler.ir.graph import FLOAT32, FLOAT64, Shape
 from compiler.ir.program import Program
-from compiler.kernels.address import Address, offset_of
-from compiler.kernels.emitter import Emitter
-from compiler.kernels.functions import EMITTERS
-from compiler.kernels.halves import convert
-from compiler.kernels.kernel import LONGEST_FLOAT32_SUM, TASK_ELEMENTS, Kernel, ceil_div
-from compiler.kernels.knobs import Knobs
-from compiler.kernels.rows import Row, Sum, store_with_epilogue
-from compiler.kernels.values import Index, Value
+from compiler.kernels.buffers import BufferView
+from compiler.kernels.epilogue import Row, Sum, store_with_epilogue
+from compiler.kernels.kernel import LONGEST_FLOAT32_SUM, TASK_ELEMENTS, Kernel, Launch, ceil_div, layouts_of
+from compiler.kernels.knobs import Decision, Knobs, Tuning, TuningTask
+from compiler.llvm.address import Address, offset_of
+from compiler.llvm.emitter import Emitter
+from compiler.llvm.functions import EMITTERS
+from compiler.llvm.halves import convert
+from compiler.llvm.values import Index, Value
 from compiler.target import Target
 
 _MOST_PIXELS = 8
@@ -26,7 +27,7 @@ _LONGEST_RUN = 16  # of a line's taps in one turn of the loop, so that the code 
 _MOST_UNROLLED_TAPS = 9  # unrolled, each load keeps one stride, which the CPU's prefetcher can follow
 
 
-def choose_stencil_tile(height: int, width: int, sharing: int, target: Target, knobs: Knobs) -> Shape:
+def _choose_tile(height: int, width: int, sharing: int, target: Target, knobs: Knobs) -> Shape:
     """Neighbours share loads and hide each other's latency. `sharing` is how many lines' windows hold one pixel."""
     most = min(_MOST_PIXELS, width)
     (pixels,) = knobs.split("pixels", width, (ceil_div(width, ceil_div(width, most)),), (most,))
@@ -76,7 +77,7 @@ class Stencil(Kernel):
         return 2 * self.operands[0].size * self._group_width * self.weighted
 
     def emit(self, code: Emitter, addresses: Sequence[Address], task: Value) -> None:
-        code = code.widened_for(step.dtype for step in self.epilogue.steps)
+        code = code.widened_for(one.dtype for one in self.epilogue.instructions)
         (*planes, height, width, channels), (lines, pixels) = self.operands[-1].shape, self.tile
         operands = list(zip(addresses, self.operands, strict=True))
         with (
@@ -142,3 +143,25 @@ class Stencil(Kernel):
             for variable, total in zip(chain(*totals), chain(*sums), strict=True):
                 variable.set(total)
         return [variable.get().to(result) for variable in chain(*totals)]
+
+
+def lower_stencil(
+    op: Pool | Conv,
+    inputs: Sequence[BufferView],
+    epilogue_inputs: Sequence[BufferView],
+    result: BufferView,
+    epilogue: Program,
+    target: Target,
+    tuning: Tuning,
+) -> Launch:
+    (image, *weights), window = inputs, op.window
+    views = [image.seen_as(window.look(image.layout)), *weights, *epilogue_inputs, result]
+    *planes, height, width, channels = result.layout.shape
+    function, group_width = (op.function, 1) if isinstance(op, Pool) else ("add", weights[0].layout.shape[-2])
+    form = f"{function} of {image.layout.dtype}, {window}, groups of {group_width}"
+    decision = Decision.of(TuningTask("stencil", form, (math.prod(planes), height, width, channels)), tuning)
+    # Wider groups are bound by their arithmetic, and strided pools by memory.
+    is_shared = len(window.size) > 1 and (group_width if weights else max(window.strides)) == 1
+    sharing = ceil_div(window.size[-2], window.strides[-2]) if is_shared else 1
+    tile = _choose_tile(height, width, sharing, target, decision.knobs)
+    return Launch(Stencil(layouts_of(views), function, bool(weights), epilogue, tile), views, decision)

@@ -1,6 +1,6 @@
 """The pass list."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +16,6 @@ from compiler.passes.fuse_concat import fuse_concat, push_into_concat
 from compiler.passes.fuse_epilogues import fuse_epilogues
 from compiler.passes.fuse_pointwise import fuse_pointwise
 from compiler.passes.fuse_prologues import fuse_prologues
-from compiler.passes.insert_copies import insert_copies
 from compiler.passes.keep_halves import keep_halves
 from compiler.passes.log import PassLog
 from compiler.passes.merge_duplicates import merge_duplicates
@@ -31,7 +30,7 @@ from compiler.progress import PROGRESS
 @dataclass(frozen=True)
 class Pass:
     name: str
-    level: int  # the lowest `opt_level` that runs it; a pass of level 0 is needed and cannot be disabled
+    level: int  # the lowest `opt_level` that runs it
     run: Callable[[Graph, PassLog], Graph]
 
 
@@ -60,7 +59,6 @@ PASSES = (
     _rule(fuse_concat, level=2),
     _rule(fuse_prologues, level=2),
     Pass("split_samples", 3, split_samples),
-    Pass("insert_copies", 0, insert_copies),
 )
 
 # These leave the graph alone and shape its kernels and memory, so `codegen.plan` applies them.
@@ -73,17 +71,16 @@ PLANNING_LEVELS = {
     "reuse_memory": 1,
 }
 LEVELS = {entry.name: entry.level for entry in PASSES} | PLANNING_LEVELS
-OPTIONAL = [name for name, level in LEVELS.items() if level > 0]
+OPTIONAL = list(LEVELS)
 
 
-def run_passes(graph: Graph, enabled: Collection[str]) -> Iterator[tuple[str, PassLog, Graph]]:
+def run_passes(graph: Graph, passes: Iterable[Pass]) -> Iterator[tuple[str, PassLog, Graph]]:
     """Gives each pass's name, log and result in turn."""
-    for entry in PASSES:
-        if entry.name in enabled:
-            PROGRESS.debug("pass %s", entry.name)
-            log = PassLog()
-            result = entry.run(graph, log)
-            if log.fired:
-                verify(result, graph)
-            graph = result
-            yield entry.name, log, graph
+    for entry in passes:
+        PROGRESS.debug("pass %s", entry.name)
+        log = PassLog()
+        result = entry.run(graph, log)
+        if log.fired:
+            verify(result, graph)
+        graph = result
+        yield entry.name, log, graph

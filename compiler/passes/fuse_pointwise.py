@@ -1,6 +1,6 @@
 """g(f(x), y) = (g ∘ f)(x, y): a pointwise node joins the kernel of its readers, if they all share one.
 
-Statistics over the same axes join too, so a softmax or a layer norm becomes one kernel however it was spelled.
+Reductions over the same axes join too, so a softmax or a layer norm becomes one kernel however it was spelled.
 """
 
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from compiler.ir import build
 from compiler.ir.graph import Graph, Node, Shape, joined_origins
 from compiler.ir.ops import Pointwise
-from compiler.ir.program import Argument, Literal, ProgramBuilder, Statistic
+from compiler.ir.program import Argument, Literal, ProgramBuilder, Reduction
 from compiler.ir.views import broadcast_shape
 from compiler.passes.log import PassLog
 
@@ -39,10 +39,10 @@ def _group(graph: Graph) -> dict[Node, _Loop]:
     for node in graph.nodes:
         if isinstance(node.op, Pointwise):
             domain = broadcast_shape(*(source.shape for source in node.inputs))
-            # Arithmetic on a statistic, such as 1 / sqrt(variance), belongs in the statistic's loop.
-            statistics = [loops[s] for s in node.inputs if s in loops and loops[s].domain != s.shape == domain]
-            inherits = statistics and not node.op.axes
-            loops[node] = _Loop(statistics[0].domain, statistics[0].axes) if inherits else _Loop(domain, node.op.axes)
+            # Arithmetic on a reduction, such as 1 / sqrt(variance), belongs in the reduction's loop.
+            reductions = [loops[s] for s in node.inputs if s in loops and loops[s].domain != s.shape == domain]
+            inherits = reductions and not node.op.axes
+            loops[node] = _Loop(reductions[0].domain, reductions[0].axes) if inherits else _Loop(domain, node.op.axes)
     outputs = set(graph.outputs)
     for node in reversed(list(loops)):
         hosts = [loops.get(reader) for reader in graph.readers[node]]
@@ -68,7 +68,7 @@ def _merge(loop: _Loop, current: dict[Node, Node]) -> Node:
         assert isinstance(member.op, Pointwise)
         positions[member] = program.inline(member.op.program, [positions[source] for source in member.inputs])
     merged = program.finish(positions[members[-1]])
-    axes = loop.axes if any(isinstance(step, Statistic) for step in merged.steps) else ()
+    axes = loop.axes if any(isinstance(instruction, Reduction) for instruction in merged.instructions) else ()
     node = build.apply(Pointwise(merged, axes), *(current[source] for source in arguments))
     node.origins = joined_origins(members)
     return node

@@ -8,7 +8,6 @@ from compiler.ir.fused import Fused
 from compiler.ir.graph import FLOAT32, Node, joined_origins
 from compiler.ir.ops import Pointwise
 from compiler.ir.program import Program
-from compiler.kernels.functions import LIGHT_PROGRAM, weight_of
 from compiler.passes.rewrite import Refusal, Uses
 
 
@@ -24,7 +23,7 @@ def fuse_prologues(node: Node, uses: Uses) -> Node | Refusal | None:
     if uses[left] > 1 or left in others:
         return Refusal("its input has another reader")
     first = next((source for source in left.inputs if source.type == left.type), None)
-    if first is None or weight_of(left.op.program) > LIGHT_PROGRAM:
+    if first is None or not left.op.program.is_light:
         return Refusal("its input is quicker computed apart")
     prologue, (_, *sides) = left.op.program.with_first(first, left.inputs)
     if prologue.arity != 1 + len(sides):

@@ -10,8 +10,8 @@ import xxhash
 from pydantic import BaseModel
 
 from compiler.errors import ModelError, UnsupportedError
+from compiler.files import replacing
 from compiler.ir.graph import Array
-from compiler.runtime.files import replacing
 from compiler.runtime.memory import allocate
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ class Port(BaseModel, frozen=True):
     dtype: str
     shape: tuple[int, ...]
     offset: int
-    uses: tuple[int, ...] | None = None  # if it may lie outside the memory: its places among all steps' operands
+    uses: tuple[int, ...] | None = None  # if it may lie outside the memory: its positions among all steps' operands
 
     def view(self, memory: Array) -> Array:
         return np.ndarray(self.shape, self.dtype, memory, self.offset)

@@ -14,8 +14,8 @@ import onnx
 import xxhash
 
 from compiler.errors import CompilerError
+from compiler.files import cache_folder
 from compiler.runtime.artifact import Artifact
-from compiler.runtime.files import cache_folder
 
 SIZE_LIMIT = 8 << 30
 MOST_ENTRIES = 1000  # each compile lists them all

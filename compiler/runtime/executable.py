@@ -13,8 +13,8 @@ from compiler.errors import InputError
 from compiler.ir.graph import Array
 from compiler.runtime.artifact import Artifact
 from compiler.runtime.native import Library
-from compiler.runtime.pool import Call, Pool
 from compiler.runtime.ports import DirectPort, open_port
+from compiler.runtime.thread_pool import NativeCall, ThreadPool
 from compiler.target import require_features
 
 _LEAST_SHARED_FLOPS, _LEAST_SHARED_BYTES = 1 << 19, 1 << 16  # below both, a call is over before a worker could help
@@ -30,14 +30,14 @@ class KernelProfile(TypedDict):
     seconds: float
 
 
-def load_calls(artifact: Artifact) -> tuple[list[Call], Array]:
+def load_calls(artifact: Artifact) -> tuple[list[NativeCall], Array]:
     """Also gives the addresses of all steps' operands in a row, of which each call holds a part."""
     steps = artifact.manifest.steps
     library = Library(artifact.code, (step.symbol for step in steps))
     operands = np.array([offset for step in steps for offset in step.operands], np.int64) + artifact.memory.ctypes.data
     starts = accumulate((len(step.operands) for step in steps), initial=0)
     calls = [
-        Call(library, step.symbol, operands[start : start + len(step.operands)], step.tasks)
+        NativeCall(library, step.symbol, operands[start : start + len(step.operands)], step.tasks)
         for step, start in zip(steps, starts, strict=False)
     ]
     return calls, operands
@@ -62,13 +62,13 @@ class Executable:
 
     def _start(self) -> None:
         self._lock = threading.Lock()
-        self._pool: Pool | None = None
+        self._pool: ThreadPool | None = None
 
-    def _new_pool(self) -> Pool:
+    def _new_pool(self) -> ThreadPool:
         manifest = self.artifact.manifest
         flops, nbytes = sum(step.flops for step in manifest.steps), sum(step.bytes for step in manifest.steps)
         is_tiny = flops < _LEAST_SHARED_FLOPS and nbytes < _LEAST_SHARED_BYTES
-        self._pool = Pool(self._calls, 1 if is_tiny else manifest.threads, manifest.scratch_bytes)
+        self._pool = ThreadPool(self._calls, 1 if is_tiny else manifest.threads, manifest.scratch_bytes)
         return self._pool
 
     def accepts(self, arrays: Sequence[Array]) -> bool:
@@ -103,7 +103,7 @@ class Executable:
                 port.take()
             return pool.step_seconds()
 
-    def _execute(self, arrays: Sequence[Array], is_profiling: bool) -> Pool:
+    def _execute(self, arrays: Sequence[Array], is_profiling: bool) -> ThreadPool:
         for port, array in zip(self._inputs, arrays, strict=True):
             port.put(array)
         for output in self._direct_outputs:

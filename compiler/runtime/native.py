@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import llvmlite.binding as llvm
 
-from compiler.codegen.machine_code import initialise_llvm
+from compiler.llvm.machine_code import initialise_llvm
 
 NativeFunction = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)  # calls release the GIL
 

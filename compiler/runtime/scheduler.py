@@ -12,11 +12,10 @@ from typing import Any
 from llvmlite import ir
 
 from compiler.ir.graph import INT32, UINT8
-from compiler.kernels.address import Address
-from compiler.kernels.emitter import KERNEL_SIGNATURE, Emitter
-from compiler.kernels.storage import CACHE_LINE
-from compiler.kernels.values import INDEX, POINTER, Index, Value, call_external, llvm_type
-from compiler.target import GENERIC
+from compiler.llvm.address import Address
+from compiler.llvm.emitter import KERNEL_SIGNATURE, Emitter
+from compiler.llvm.values import INDEX, POINTER, Index, Value, call_external, llvm_type
+from compiler.target import CACHE_LINE, GENERIC
 
 LINE = CACHE_LINE // INDEX.itemsize  # words
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from compiler.accuracy import relative_error
-from compiler.codegen.machine_code import compile_kernels
+from compiler.codegen.kernel_code import compile_kernels
 from compiler.ir.graph import BFLOAT16, FLOAT16, Array
+from compiler.kernels.buffers import in_a_row
 from compiler.kernels.kernel import Launch
-from compiler.kernels.knobs import Task, untuned
-from compiler.kernels.storage import in_a_row
+from compiler.kernels.knobs import TuningTask, untuned
 from compiler.pipeline import Job
+from compiler.records import Records
 from compiler.runtime.executable import load_calls
 from compiler.runtime.memory import allocate
 from compiler.runtime.native import Library
-from compiler.runtime.pool import Call, Pool
+from compiler.runtime.thread_pool import NativeCall, ThreadPool
 from compiler.tuning.race import race, undisturbed
-from compiler.tuning.records import Records
 from compiler.tuning.trials import Candidate
 
 _TOLERANCE = 2e-5  # between two kernels that may each be 1e-5 from the truth
@@ -32,7 +32,7 @@ class Variant:
     """A step of the model with a kernel and weights of its own."""
 
     position: int
-    call: Call
+    call: NativeCall
     scratch_bytes: int
     memory: Array
 
@@ -48,7 +48,7 @@ class Bench:
         self._calls, _ = load_calls(self._artifact)
         self._plan = job.plan(job.optimised(job.imported()), untuned)
         self._nodes, self._launches = list(self._plan.launches), list(self._plan.launches.values())
-        self.steps: dict[Task, list[int]] = defaultdict(list)
+        self.steps: dict[TuningTask, list[int]] = defaultdict(list)
         for position, launch in enumerate(self._launches):
             if launch.decision and launch.decision.knobs.declared:
                 self.steps[launch.decision.task].append(position)
@@ -57,11 +57,11 @@ class Bench:
         self.model_seconds = float(seconds.sum())
         self.seconds = {task: float(seconds[steps].sum()) for task, steps in self.steps.items()}
         self.tried_on = {task: steps[seconds[steps].argmax()] for task, steps in self.steps.items()}
-        self._defaults: dict[Task, Variant] = {}
+        self._defaults: dict[TuningTask, Variant] = {}
 
     def select(self, candidate: Candidate) -> Launch:
         node = self._nodes[self.tried_on[candidate.task]]
-        launch = self._plan.reselect(node, lambda task: candidate.settings if task == candidate.task else {})
+        launch = self._plan.lower_again(node, lambda task: candidate.settings if task == candidate.task else {})
         self._job.model.release_pages()
         assert launch
         return launch
@@ -74,18 +74,20 @@ class Bench:
         if launch.kernel != self._launches[position].kernel:
             code, scratch_bytes = compile_kernels({launch.kernel: symbol}, self._job.target)
             library = Library(code, [symbol])
-        offsets, nbytes = in_a_row(place.buffer for place in launch.places if place.buffer not in self._plan.offsets)
+        offsets, nbytes = in_a_row(view.buffer for view in launch.views if view.buffer not in self._plan.offsets)
         memory = allocate(nbytes)
         for buffer, offset in offsets.items():
             if (contents := buffer.contents) is not None:
                 np.ndarray(contents.shape, contents.dtype, memory, offset)[...] = contents
         operands = [
-            memory.ctypes.data + offsets[place.buffer] + place.byte_offset
-            if place.buffer in offsets
-            else self._artifact.memory.ctypes.data + self._plan.address(place)
-            for place in launch.places
+            memory.ctypes.data + offsets[view.buffer] + view.byte_offset
+            if view.buffer in offsets
+            else self._artifact.memory.ctypes.data + self._plan.address(view)
+            for view in launch.views
         ]
-        return Variant(position, Call(library, symbol, np.array(operands), launch.kernel.tasks), scratch_bytes, memory)
+        return Variant(
+            position, NativeCall(library, symbol, np.array(operands), launch.kernel.tasks), scratch_bytes, memory
+        )
 
     def checker(self) -> Callable[[Variant], str | None]:
         """Starts a run. The function takes variants in the order of their steps, and says what is wrong with each."""
@@ -132,20 +134,20 @@ class Bench:
 
         return step_seconds
 
-    def _pool(self, calls: Sequence[Call], variants: Sequence[Variant]) -> Pool:
+    def _pool(self, calls: Sequence[NativeCall], variants: Sequence[Variant]) -> ThreadPool:
         manifest = self._artifact.manifest
         scratch_bytes = max([manifest.scratch_bytes, *(variant.scratch_bytes for variant in variants)])
-        return Pool(calls, manifest.threads, scratch_bytes)
+        return ThreadPool(calls, manifest.threads, scratch_bytes)
 
     def _put_inputs(self) -> None:
         for port, array in zip(self._artifact.manifest.inputs, self._inputs, strict=True):
             port.view(self._artifact.memory)[...] = array
 
     def _result(self, position: int) -> Array:
-        place = self._launches[position].places[-1]
-        layout = place.layout
+        view = self._launches[position].views[-1]
+        layout = view.layout
         strides = [stride * layout.dtype.itemsize for stride in layout.strides]
-        return np.ndarray(layout.shape, layout.dtype, self._artifact.memory, self._plan.address(place), strides)
+        return np.ndarray(layout.shape, layout.dtype, self._artifact.memory, self._plan.address(view), strides)
 
 
 def _difference(actual: Array, expected: Array, tolerance: float) -> str | None:

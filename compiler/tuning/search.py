@@ -11,9 +11,9 @@ import numpy as np
 
 from compiler.ir.graph import Shape
 from compiler.kernels.kernel import Kernel, Launch
-from compiler.kernels.knobs import Choice, Setting, Split, Task
+from compiler.kernels.knobs import Choice, Setting, Split, TuningTask
+from compiler.records import distance
 from compiler.tuning.prediction import Observation, features_of, predict
-from compiler.tuning.records import distance
 from compiler.tuning.splits import Policy, split_choices
 from compiler.tuning.trials import Candidate, Results
 
@@ -51,9 +51,9 @@ class Search:
         self._space, self._results, self._select = space, results, select
         self._random = random.Random(sum(map(len, results.gains.values())))
         self._declared: dict[Candidate, Mapping[str, Choice | Split]] = {}
-        self._kernels: set[tuple[Task, Kernel]] = set()
+        self._kernels: set[tuple[TuningTask, Kernel]] = set()
 
-    def next_candidate(self, task: Task, recorded: Candidate) -> Candidate | None:
+    def next_candidate(self, task: TuningTask, recorded: Candidate) -> Candidate | None:
         """None if nothing is left to try. `recorded` is what compiling would use now, so it is tried first."""
         results = self._results
         if recorded.knobs and not results.count(recorded):
@@ -87,7 +87,7 @@ class Search:
         is_new = len(self._kernels) > kernels_before and not self._results.count(candidate)
         return candidate if is_allowed and is_new else None
 
-    def _most_promising_first(self, task: Task) -> list[Candidate]:
+    def _most_promising_first(self, task: TuningTask) -> list[Candidate]:
         results, defaults = self._results, self._knobs(Candidate(task))
         related = sorted(
             (other for other in {task, *results.gains} if distance(task, other) < math.inf),
@@ -106,7 +106,7 @@ class Search:
         hopes = gains + self._random.random() * doubts
         return [fresh[at] for at in np.argsort(-hopes)]
 
-    def _observations(self, task: Task, related: list[Task]) -> Iterator[Observation]:
+    def _observations(self, task: TuningTask, related: list[TuningTask]) -> Iterator[Observation]:
         for other in related:
             doublings = np.log2(np.maximum(other.shape, 1) / np.maximum(task.shape, 1))
             for one in self._results.ranking(other):

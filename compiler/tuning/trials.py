@@ -11,21 +11,20 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from compiler.errors import InputError
-from compiler.kernels.knobs import Setting, Settings, Task
-from compiler.runtime.files import replacing
-from compiler.tuning.lines import FORMAT_VERSION, Line, read_lines
-from compiler.tuning.records import StoredSettings
+from compiler.files import LINES_VERSION, Line, read_lines, replacing
+from compiler.kernels.knobs import Setting, Settings, TuningTask
+from compiler.records import StoredSettings
 
 NOISE = 0.02  # of one trial's gain
 
 
 @dataclass(frozen=True)
 class Candidate:
-    task: Task
+    task: TuningTask
     knobs: tuple[tuple[str, Setting], ...] = ()  # the cost model sets the others
 
     @staticmethod
-    def of(task: Task, settings: Settings) -> "Candidate":
+    def of(task: TuningTask, settings: Settings) -> "Candidate":
         return Candidate(task, tuple(sorted(settings.items())))
 
     @property
@@ -33,11 +32,11 @@ class Candidate:
         return dict(self.knobs)
 
     def trial(self, speedup: float = 1.0, failure: str | None = None) -> "Trial":
-        return Trial(version=FORMAT_VERSION, task=self.task, settings=self.settings, speedup=speedup, failure=failure)
+        return Trial(version=LINES_VERSION, task=self.task, settings=self.settings, speedup=speedup, failure=failure)
 
 
 class Trial(Line, frozen=True):
-    task: Task
+    task: TuningTask
     settings: StoredSettings
     speedup: PositiveFloat  # over the cost model's schedule
     failure: str | None
@@ -47,7 +46,7 @@ class Results:
     """A gain is the logarithm of a speedup. A failure's is minus infinity."""
 
     def __init__(self, trials: Iterable[Trial]) -> None:
-        self.gains: defaultdict[Task, dict[Candidate, list[float]]] = defaultdict(dict)
+        self.gains: defaultdict[TuningTask, dict[Candidate, list[float]]] = defaultdict(dict)
         for trial in trials:
             self.add(trial)
 
@@ -65,7 +64,7 @@ class Results:
         gains = self.gains[candidate.task][candidate]
         return -math.inf if -math.inf in gains else statistics.median_low(gains) - NOISE / len(gains)
 
-    def ranking(self, task: Task) -> list[Candidate]:
+    def ranking(self, task: TuningTask) -> list[Candidate]:
         """The best first. The cost model's schedule is among them."""
         return sorted([Candidate(task), *self.gains[task]], key=self.gain, reverse=True)
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from compiler.ir.graph import Array
-from compiler.kernels.knobs import Task
+from compiler.kernels.knobs import TuningTask
 from compiler.pipeline import Job
+from compiler.records import Records, write_records
 from compiler.runtime.cache import entry_path
 from compiler.runtime.executable import Executable
 from compiler.tuning.bench import Bench, Variant
 from compiler.tuning.isolation import CrashError, end_after, in_child
-from compiler.tuning.records import Records, write_records
 from compiler.tuning.search import Search, Space
 from compiler.tuning.trials import Candidate, Journal, Results, Trial
 from compiler.tuning.verdict import Verdict, judge
@@ -44,8 +44,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class _Survey:
-    steps: Mapping[Task, list[int]]
-    shares: Mapping[Task, float]  # of the model's time
+    steps: Mapping[TuningTask, list[int]]
+    shares: Mapping[TuningTask, float]  # of the model's time
     model_seconds: float
 
 

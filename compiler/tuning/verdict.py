@@ -10,11 +10,11 @@ import numpy as np
 
 from compiler.accuracy import relative_error
 from compiler.ir.graph import Array
-from compiler.kernels.knobs import Settings, Task
+from compiler.kernels.knobs import Settings, TuningTask
 from compiler.pipeline import Job
+from compiler.records import Records
 from compiler.runtime.executable import Executable
 from compiler.tuning.race import RUNS_A_TURN, race, undisturbed
-from compiler.tuning.records import Records
 
 _PAIRS = 60
 _LEAST_SPEEDUP = 1.005  # two copies of one model differ by less
@@ -31,7 +31,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class TaskResult:
-    task: Task
+    task: TuningTask
     steps: int
     flops: int  # of all its steps, as is `timing`
     timing: Timing
@@ -46,7 +46,11 @@ class Verdict:
 
 
 def judge(
-    job: Job, inputs: Sequence[Array], steps: Mapping[Task, list[int]], winners: Mapping[Task, Settings], seconds: float
+    job: Job,
+    inputs: Sequence[Array],
+    steps: Mapping[TuningTask, list[int]],
+    winners: Mapping[TuningTask, Settings],
+    seconds: float,
 ) -> Verdict:
     """A winner that loses over all the steps of its task is dropped, and the rest race again."""
     old = {task: job.records.settings(task) for task in steps}
@@ -60,7 +64,11 @@ def judge(
 
 
 def _compare(
-    job: Job, inputs: Sequence[Array], steps: Mapping[Task, list[int]], new: dict[Task, Settings], seconds: float
+    job: Job,
+    inputs: Sequence[Array],
+    steps: Mapping[TuningTask, list[int]],
+    new: dict[TuningTask, Settings],
+    seconds: float,
 ) -> Verdict:
     untouched = Executable(job.artifact())
     tuned = Executable(job.artifact(Records(job.records.machine, job.records.found | new)))

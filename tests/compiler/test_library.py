@@ -15,7 +15,7 @@ import pytest
 import compiler
 import compiler.backend
 from compiler import InputError, ModelError, UnsupportedError
-from compiler.kernels.emitter import Emitter
+from compiler.llvm.emitter import Emitter
 from compiler.pipeline import Job
 from compiler.runtime import cache
 from compiler.runtime.artifact import Artifact

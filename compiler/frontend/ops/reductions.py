@@ -14,7 +14,7 @@ from compiler.ir.functions import neutral_element
 from compiler.ir.graph import FLOAT64, INT64, Node
 from compiler.ir.ops import Pointwise
 
-Reduction = Callable[[Node, list[int]], Node]
+Reducer = Callable[[Node, list[int]], Node]
 total, largest, smallest = (partial(build.reduce, function) for function in ("add", "max", "min"))
 
 
@@ -61,7 +61,7 @@ def _log_sum_exp(x: Node, axes: list[int]) -> Node:
 
 
 def _reduce(
-    reduction: Reduction,
+    reduction: Reducer,
     data: Node,
     axes_input: Node | None = None,
     *,
@@ -74,7 +74,7 @@ def _reduce(
     return result if keepdims else drop_axes(result, axes)
 
 
-_REDUCTIONS: dict[str, Reduction] = {
+_REDUCTIONS: dict[str, Reducer] = {
     "ReduceSum": total,
     "ReduceMean": mean,
     "ReduceMax": largest,

@@ -1,0 +1,1 @@
+"""Convs by Winograd's minimal filtering."""
