@@ -61,6 +61,7 @@ def figures(name: str, resolution: float) -> dict[str, str]:
     return {
         "Unchanged: false alarms": f"{fmean(run.flagged for run in same):.2%}",
         "Unchanged: inconclusive": f"{fmean(run.inconclusive for run in same):.2%}",
+        "Unchanged: mean reported change": f"{fmean(run.mean_change for run in same):+.3%}",
         "Unchanged: launches a row": f"{np.mean([run.launches for run in same]):.1f}",
         "Unchanged: time a report": f"{fmean(run.seconds for run in same):.0f} s",
         "One row slower by the resolution: caught": f"{share(slower, 'slower'):.1%}",

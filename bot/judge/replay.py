@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bot.judge.estimates import total_ratio, typical_ratio
-from bot.judge.speed import FIRST_LOOK, Change, decide, decide_geometric_mean
+from bot.judge.speed import FIRST_LOOK, Change, decide, decide_geometric_mean, without_stopping_bias
 from bot.plan import Plan
 from bot.samples import MAX_LAUNCHES, Launch
 
@@ -35,6 +35,7 @@ class Recording:
 class Replay:
     changes: list[Change]
     launches: list[int]
+    mean_change: float
     mean_flagged: Change | None
     seconds: float
 
@@ -63,5 +64,9 @@ def replay_report(rows: Sequence[Recording], plan: Plan, random: np.random.Gener
         total += cost
         heapq.heappush(queue, (spent + cost, at))
         decisions[at] = decide(drawn[at][0][: counts[at]], drawn[at][1][: counts[at]], plan)
-    _, flagged = decide_geometric_mean([decision.estimate for decision in decisions if decision.estimate], plan)
-    return Replay([decision.change for decision in decisions], counts, flagged, total)
+    decisions = [
+        without_stopping_bias(decision, typical[:count], totals[:count], plan)
+        for decision, (typical, totals), count in zip(decisions, drawn, counts, strict=True)
+    ]
+    mean, flagged = decide_geometric_mean([decision.estimate for decision in decisions if decision.estimate], plan)
+    return Replay([decision.change for decision in decisions], counts, mean.change, flagged, total)

@@ -50,7 +50,8 @@ def decide_row(row: RowSamples, plan: Plan) -> Decision:
 
 def _decide_row(row: RowSamples, plan: Plan) -> Decision:
     launches = [launch for launch in row.launches if launch.paired]
-    return decide([typical_ratio(launch) for launch in launches], [total_ratio(launch) for launch in launches], plan)
+    typical, total = ([ratio(launch) for launch in launches] for ratio in (typical_ratio, total_ratio))
+    return without_stopping_bias(decide(typical, total, plan), typical, total, plan)
 
 
 def decide(typical_ratios: Sequence[float], total_ratios: Sequence[float], plan: Plan) -> Decision:
@@ -88,6 +89,26 @@ def decide(typical_ratios: Sequence[float], total_ratios: Sequence[float], plan:
         near_zero = abs(typical.mean) < resolution / 2 and -resolution / 2 < total.mean < resolution
         return Decision("unchanged", near_zero and total.mean - total.margin(_MISSED_STALLS) > -resolution, typical)
     return Decision("inconclusive", False, typical)
+
+
+def without_stopping_bias(
+    decision: Decision, typical_ratios: Sequence[float], total_ratios: Sequence[float], plan: Plan
+) -> Decision:
+    """An unchanged row's estimate, from the launches up to the first look that settles it either way round.
+
+    Only a slowdown has to be excluded, so a row that looks slow by chance is sampled until its luck turns, while one
+    that looks fast stops at once. The mean of all launches would therefore lean towards a speed-up.
+    """
+    if decision.change != "unchanged":
+        return decision
+    swapped = [-ratio for ratio in typical_ratios], [-ratio for ratio in total_ratios]
+    for count in range(first_look(plan), len(typical_ratios)):
+        mirrored = decide(swapped[0][:count], swapped[1][:count], plan)
+        if mirrored.settled and mirrored.change == "unchanged":
+            if decide(typical_ratios[:count], total_ratios[:count], plan).settled:
+                break  # the later launches were not taken because of what these showed
+            return replace(decision, estimate=Estimate.of(typical_ratios[:count]))
+    return decision
 
 
 def decide_geometric_mean(estimates: Sequence[Estimate], plan: Plan) -> tuple[Estimate, Change | None]:

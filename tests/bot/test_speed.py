@@ -1,6 +1,7 @@
 """The sequential test, on simulated and recorded noise. `benchmarks/replay_noise.py` gives the full figures."""
 
 import math
+from statistics import fmean
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ def test_recorded_noise_raises_few_false_alarms(trace):
     runs = replays(recording(trace), recording(trace), 0.03, 500)
     assert sum(run.flagged for run in runs) <= 5
     assert sum(run.inconclusive for run in runs) <= 15
+    assert fmean(run.mean_change for run in runs) == pytest.approx(0, abs=0.0003)  # four standard errors
 
 
 @pytest.mark.parametrize(("trace", "resolution"), [("quiet", 0.03), ("busy", 0.03), ("quiet", 0.01)])
