@@ -54,6 +54,7 @@ class PlannedRow(Record):
 class Plan(Record):
     base: Side
     head: Side
+    merged: Annotated[Items[Sha], Field(max_length=3)] = Field(default_factory=list)  # in order, to make the head
     suite: Annotated[str, Field(max_length=4096)]
     models: Annotated[Items[str], Field(max_length=MAX_ROWS)] = Field(default_factory=list)  # what chose the rows
     rows: Annotated[Items[PlannedRow], Field(min_length=1, max_length=MAX_ROWS)]

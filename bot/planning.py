@@ -74,6 +74,7 @@ def make_plan(request: Request, sources: Mapping[Role, Source], exam: Config, ro
         if isinstance(request.base, Peer)
         else _side(sources["base"], request.base_options),
         head=_side(sources["head"], request.head_options),
+        merged=list(request.merged),
         suite=request.suite or exam.suite,
         models=list(request.models),
         rows=[

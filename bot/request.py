@@ -43,6 +43,7 @@ class Request:
     own_rows: bool = False  # also run the rows that the head adds to the suite, or edits
     head_alone: bool = False  # the base is not built, as it knows nothing of perfbot
     exam: str | None = None  # the revision whose config and suite count, so that a series of races shares them
+    merged: Sequence[str] = ()  # the commits that were merged, in this order, to make the head
     goal: Goal = "verdict"
     explain: bool = True
     profile: bool = False

@@ -10,16 +10,18 @@ run-name: >-
 
 on:
   pull_request:
-    types: [opened, synchronize, reopened, ready_for_review, edited, closed]
+    types: [opened, synchronize, reopened, ready_for_review, edited, stacked, closed]
   merge_group:
 
 permissions: {}
 
-# A push cancels the old run, and so does closing. A new title or description does not.
+# Closing cancels the run. Runs start in any order, so a draft's, or one for another commit, must cancel nothing;
+# perfbot-report.yml stops those that a push has made pointless.
 concurrency:
   group: >-
-    perfbot-${{ github.event.action == 'edited' && !github.event.changes.base && github.run_id
-    || github.event.pull_request.number || github.sha }}
+    perfbot-${{ github.event.pull_request.number }}-${{ (github.event.pull_request.draft
+    || github.event.action == 'edited' && !github.event.changes.base) && github.run_id
+    || github.event.pull_request.head.sha || github.sha }}
   cancel-in-progress: true
 
 jobs:
@@ -31,7 +33,7 @@ jobs:
     timeout-minutes: 90
     permissions:
       contents: read
-      pull-requests: read # to find the merge commit
+      pull-requests: read # to find its base
     outputs:
       job: ${{ steps.plan.outputs.job }}
       shards: ${{ steps.plan.outputs.shards }}
@@ -39,7 +41,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          ref: ${{ github.event.merge_group.base_sha || github.base_ref }}
+          ref: ${{ github.event.merge_group.base_ref || github.event.pull_request.stack.base.ref || github.base_ref }}
           persist-credentials: false
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
@@ -79,7 +81,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          ref: ${{ github.event.merge_group.base_sha || github.base_ref }}
+          ref: ${{ github.event.merge_group.base_ref || github.event.pull_request.stack.base.ref || github.base_ref }}
           persist-credentials: false
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:

@@ -19,7 +19,9 @@ _SETTINGS = {
 
 
 class GitError(InputError):
-    pass
+    def __init__(self, message: str, exit_code: int | None = None) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Git:
         )
         if result.returncode:
             cause = f" ({DISK_FULL})" if is_disk_full(self.root) else ""
-            raise GitError("git: " + scrub(" ".join(os.fsdecode(result.stderr).split())) + cause)
+            raise GitError("git: " + scrub(" ".join(os.fsdecode(result.stderr).split())) + cause, result.returncode)
         return os.fsdecode(result.stdout).removesuffix("\n")
 
     def ask(self, *arguments: str | Path) -> str | None:

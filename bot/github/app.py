@@ -7,7 +7,7 @@ from functools import cached_property
 from github import Auth, GithubIntegration
 
 from bot.github.app_client import AppClient
-from bot.github.client import API_VERSION, TIMEOUT
+from bot.github.client import TIMEOUT
 from bot.github.retries import retrying
 
 _TOKEN_SECONDS = 600  # it lasts an hour, so one that is handed to git has 50 minutes left
@@ -49,7 +49,6 @@ class App:
             timeout=TIMEOUT,
             seconds_between_requests=None,
             seconds_between_writes=None,
-            api_version=API_VERSION,
         )
 
 

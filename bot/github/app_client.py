@@ -9,8 +9,8 @@ from github import Auth
 from github.CheckRun import CheckRun
 
 from bot.github import outcomes
-from bot.github.client import Client, Status
-from bot.github.events import QUEUE_BRANCH, Changed, Commented, Queued, queued
+from bot.github.client import Client, Pull, Status
+from bot.github.events import Commented
 from bot.github.jobs import Ticket
 from bot.github.retries import create_once, retrying
 from bot.github.statuses import CONTEXT, link_to
@@ -72,17 +72,17 @@ class AppClient(Client):
                 "edit the check run", lambda: check.edit(status=state, output={"title": title, "summary": summary})
             )
 
-    def changed_since(self, since: datetime) -> list[tuple[Changed, str]]:
-        """The open pull requests that anything has happened to, drafts aside, each with its base branch."""
+    def changed_since(self, since: datetime) -> list[Pull]:
+        """The open pull requests that anything has happened to, drafts aside."""
 
-        def read() -> Iterator[tuple[Changed, str]]:
+        def read() -> Iterator[int]:
             for pull in self.repository.get_pulls(state="open", sort="updated", direction="desc"):
                 if pull.updated_at and pull.updated_at < since:
                     return
                 if not pull.draft:
-                    yield Changed(pull.number, pull.head.sha), pull.base.ref
+                    yield pull.number
 
-        return retrying("list pull requests", lambda: list(read()))[::-1]
+        return [self.pull(number) for number in reversed(retrying("list pull requests", lambda: list(read())))]
 
     def commented_since(self, since: datetime) -> list[Commented]:
         """An edited comment is left out, as its words may not be its author's."""
@@ -95,12 +95,6 @@ class AppClient(Client):
             and comment.user
             and comment.user.type != "Bot"
         ]
-
-    def merge_queue(self) -> list[Queued]:
-        prefix = "heads/gh-readonly-queue/"
-        refs = retrying("list the merge queue", lambda: list(self.repository.get_git_matching_refs(prefix)))
-        entries = (ref for ref in refs if re.match(QUEUE_BRANCH, ref.ref))
-        return [queued(ref.ref, ref.object.sha, ref.ref.rpartition("-")[2]) for ref in entries]
 
     def _newest_check(self, sha: str, name: str) -> CheckRun | None:
         commit = self.repository.get_commit(sha)

@@ -1,20 +1,20 @@
 """One repository on GitHub: the calls that the bot makes, each retried, giving plain records."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 
 from github import Auth, Github
 from github.GithubObject import NotSet
 from github.Issue import Issue as GitHubIssue
 from github.IssueComment import IssueComment
 
+from bot.github.events import QUEUE_BRANCH, Queued, queued
 from bot.github.retries import GitHubError, create_once, if_found, retrying
 
 TIMEOUT = 20  # seconds; GitHub gives a request up after 10, so none can land once we have moved on
-API_VERSION = "2022-11-28"  # later ones have no merge_commit_sha
 _MOST_COMPARED_FILES = 300
 
 
@@ -25,12 +25,16 @@ class Pull:
     is_open: bool
     sha: str
     branch: str
-    label: str  # OWNER:BRANCH
     repository_id: int | None  # of the head; None once a fork is deleted
     base_branch: str
-    mergeable: bool | None  # None while GitHub works it out
-    merge: str | None
+    target_branch: str  # where it ends up: in a stack, not the branch below it, whose code nobody has merged
+    default_branch: str
     is_fork: bool
+
+    @property
+    def branches_under(self) -> list[str]:
+        """The branch that it is for, and in a stack the layer below it."""
+        return list(dict.fromkeys([self.target_branch, self.base_branch]))
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Issue:
     body: str
     url: str
     is_open: bool
+    is_not_planned: bool  # the reason for which it was closed
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Client:
     run_link = "Log and samples"  # what a run's address leads to
 
     def __init__(self, api_url: str, name: str, auth: Auth.Auth, login: str) -> None:
-        self._login = login
+        self._login, self._owner = login, name.partition("/")[0]
         # No throttle: an event takes a handful of writes, and `retrying` obeys a limit if one is met.
         github = Github(
             auth=auth,
@@ -74,7 +79,6 @@ class Client:
             seconds_between_requests=None,
             seconds_between_writes=None,
             lazy=True,
-            api_version=API_VERSION,
         )
         self.repository = github.get_repo(name)
 
@@ -87,23 +91,24 @@ class Client:
                 is_open=pull.state == "open",
                 sha=pull.head.sha,
                 branch=pull.head.ref,
-                label=pull.head.label,
                 repository_id=pull.head.repo.id if pull.head.repo else None,
                 base_branch=pull.base.ref,
-                mergeable=pull.mergeable,
-                merge=pull.merge_commit_sha,
+                target_branch=(pull.raw_data.get("stack") or pull.raw_data)["base"]["ref"],
+                default_branch=pull.base.repo.default_branch,
                 is_fork=not pull.head.repo or pull.head.repo.id != pull.base.repo.id,
             )
 
         return retrying("read the pull request", read)
 
     def twins_of(self, pull: Pull) -> list[int]:
-        """The other open pull requests with its head. GitHub can find a fork's only by their branch."""
-        searches = [self.repository.get_commit(pull.sha).get_pulls]
-        searches += [partial(self.repository.get_pulls, head=pull.label)] if pull.is_fork else []
-        found = if_found("find a commit's pull requests", lambda: [each for search in searches for each in search()])
-        twins = {each.number for each in found or [] if each.state == "open" and each.head.sha == pull.sha}
-        return sorted(twins - {pull.number})
+        """The other open pull requests with its head. It reads them all, as GitHub can't look a fork's up by commit."""
+        pulls = retrying("list pull requests", lambda: list(self.repository.get_pulls(state="open", direction="asc")))
+        return sorted({each.number for each in pulls if each.head.sha == pull.sha} - {pull.number})
+
+    def is_proposed(self, branch: str) -> bool:
+        """Whether this branch of the repository is the head of an open pull request."""
+        head = f"{self._owner}:{branch}"
+        return retrying("list pull requests", lambda: any(self.repository.get_pulls(state="open", head=head)))
 
     def may_write(self, login: str) -> bool:
         permission = if_found("read a permission", lambda: self.repository.get_collaborator_permission(login))
@@ -112,17 +117,27 @@ class Client:
     def commit(self, revision: str) -> str | None:
         return if_found("find a commit", lambda: str(self.repository.get_commit(revision).raw_data["sha"]))
 
-    def parents(self, sha: str) -> list[str]:
-        found = if_found("read a commit", lambda: [each.sha for each in self.repository.get_git_commit(sha).parents])
-        return found or []
+    def merge_base(self, one: str, other: str) -> str:
+        return retrying("compare commits", lambda: self.repository.compare(one, other).merge_base_commit.sha)
+
+    def first_parents(self, base: str, head: str) -> dict[str, str]:
+        """Of each commit that the head has and the base lacks."""
+        commits = retrying("compare commits", lambda: list(self.repository.compare(base, head).commits))
+        return {commit.sha: commit.parents[0].sha for commit in commits if commit.parents}
+
+    def merge_queue(self) -> list[Queued]:
+        prefix = "heads/gh-readonly-queue/"
+        refs = retrying("list the merge queue", lambda: list(self.repository.get_git_matching_refs(prefix)))
+        entries = (ref for ref in refs if re.match(QUEUE_BRANCH, ref.ref))
+        return [queued(ref.ref, ref.object.sha, ref.ref.rpartition("-")[2]) for ref in entries]
 
     def is_ancestor(self, sha: str, of: str) -> bool:
         return if_found("compare commits", lambda: self.repository.compare(sha, of).status) in ("ahead", "identical")
 
-    def changed_paths(self, base: str, head: str) -> list[str] | None:
-        """Both names of a renamed file. None if there are more than GitHub lists."""
+    def changed_paths(self, base: str, head: str) -> dict[str, str] | None:
+        """Since the head left the base: each file's name, and its name then. None if GitHub doesn't list them all."""
         files = retrying("compare commits", lambda: self.repository.compare(base, head).raw_data["files"])
-        paths = [file[key] for file in files for key in ("filename", "previous_filename") if file.get(key)]
+        paths = {file["filename"]: file.get("previous_filename") or file["filename"] for file in files}
         return paths if len(files) < _MOST_COMPARED_FILES else None
 
     def file(self, revision: str, path: str) -> bytes | None:
@@ -165,6 +180,10 @@ class Client:
     def create_issue(self, title: str, body: str, landed: Callable[[], Issue | None]) -> Issue:
         return create_once("open an issue", lambda: _plain_issue(self.repository.create_issue(title, body)), landed)
 
+    def was_closed_by_a_person(self, number: int) -> bool:
+        closer = retrying("read an issue", lambda: self.repository.get_issue(number).closed_by)
+        return closer is not None and closer.type == "User"
+
     def edit_issue(self, number: int, body: str, *, title: str | None = None, is_open: bool = True) -> None:
         issue, state = self.repository.get_issue(number), "open" if is_open else "closed"
         retrying("edit an issue", lambda: issue.edit(title or NotSet, body, state=state))
@@ -190,4 +209,6 @@ def _plain(comment: IssueComment) -> Comment:
 
 
 def _plain_issue(issue: GitHubIssue) -> Issue:
-    return Issue(issue.number, issue.body or "", issue.html_url, issue.state == "open")
+    is_open = issue.state == "open"
+    is_not_planned = not is_open and issue.state_reason == "not_planned"
+    return Issue(issue.number, issue.body or "", issue.html_url, is_open, is_not_planned)

@@ -12,34 +12,51 @@ from bot.github.events import Changed, Queued
 from bot.github.exams import config_at, rows_at
 from bot.github.findings import findings_of
 from bot.github.jobs import Job, Run, Ticket
+from bot.github.merge_queue import pulls_ahead
+from bot.github.merging import CONFLICT
 from bot.github.outcomes import Outcome
-from bot.github.planning import base_of_merge, plan_sides, ticket_for
+from bot.github.planning import plan_merge, plan_sides, ticket_for
 from bot.judge.results import Report, SideResult
 from bot.own_rows import judge_with_own_rows
 from bot.plan import OWN_SUFFIX, Plan
 from bot.report.comparison import comparison_page
-from bot.report.page import Note, Page, Quoted
+from bot.report.page import Page
 from bot.samples import Samples
 
 
 def job_behind(github: Client, event: Changed | Queued, run: Run, plan: Plan) -> Job:
-    """For samples that come without a trusted job. Only the choice of merge commit is taken from them."""
-    pull, head = github.pull(event.pull), plan.head.commit or ""
+    """For samples that come without a trusted job. Only how far the branches had got is taken from them."""
+    pull, ticket = github.pull(event.pull), ticket_for(event, run)
     if isinstance(event, Queued):
-        base = event.base if head == event.sha and github.is_ancestor(event.base, head) else None
+        branches, commits = [pull.target_branch], [plan.base.commit or "", plan.head.commit or ""]
     else:
-        base = base_of_merge(github, pull, head, event.sha) if head else None
-    if not base:
+        branches, commits = pull.branches_under, plan.merged
+    is_of_event = commits[len(branches) :] == [event.sha] and all(
+        commit and github.is_ancestor(commit, f"refs/heads/{branch}")
+        for commit, branch in zip(commits, branches, strict=False)
+    )
+    if not is_of_event:
         raise InputError(f"the samples are not of {event.sha[:7]} merged into {pull.base_branch}")
-    job = plan_sides(github, ticket_for(event, run), base, head, Benchmark())
-    if job.alone and config_at(github, f"refs/heads/{pull.base_branch}"):
-        raise InputError(f"the samples are from before {pull.base_branch} had perfbot")
+    if ticket.queued:
+        job = plan_sides(github, ticket, commits[0], event.sha, Benchmark())
+    else:
+        job = plan_merge(github, ticket, commits, Benchmark())
+    if job.alone and config_at(github, f"refs/heads/{pull.target_branch}"):
+        raise InputError(f"the samples are from before {pull.target_branch} had perfbot")
     return job
 
 
 def conclude(github: Client, job: Job, shards: Sequence[Samples]) -> Outcome:
     _check_plan(github, job, shards[0].plan)  # the judge holds the other shards to the first
-    return outcome_of(job, judge_with_own_rows(shards))
+    outcome = outcome_of(job, judge_with_own_rows(shards))
+    if job.ticket.queued and outcome.verdict not in ("ok", "improvement"):
+        return replace(outcome, pulls_ahead=pulls_ahead(github, job.base, job.head))
+    return outcome
+
+
+def unmeasured(github: Client, ticket: Ticket, cause: str) -> Outcome:
+    """Of a run whose shards all broke off."""
+    return outcomes.conflict(github.pull(ticket.pull).base_branch) if cause == CONFLICT else outcomes.failure(cause)
 
 
 def outcome_of(job: Job, report: Report) -> Outcome:
@@ -58,8 +75,11 @@ def cancellation(github: Client, ticket: Ticket) -> Outcome:
 def _check_plan(github: Client, job: Job, plan: Plan) -> None:
     rows = rows_at(github, job.exam, job.suite, job.suite) if not job.ticket.aside else []
     planned = {row.name: row.tolerance for row in plan.rows if not row.name.endswith(OWN_SUFFIX)}
+    # A merge is known here only by what went into it.
+    has_base = job.is_stacked or plan.base.commit == job.base
+    has_head = plan.head.commit == job.head or (job.merged and plan.head.commit != plan.base.commit)
     agreements = {
-        "commits": (plan.base.commit, plan.head.commit, plan.head.edited) == (job.base, job.head, False),
+        "commits": plan.merged == job.merged and has_base and has_head and not plan.head.edited,
         "suite": plan.suite == job.suite,
         "resolution": plan.resolution <= job.resolution and plan.goal == "verdict",
         "options": (plan.base.overrides, plan.head.overrides) == (job.base_options, job.head_options),
@@ -71,14 +91,16 @@ def _check_plan(github: Client, job: Job, plan: Plan) -> None:
 
 def _page(job: Job, report: Report) -> Page:
     page = comparison_page(report)
-    summary, notes = list(page.summary), list(page.notes)
-    if job.head != job.ticket.sha:
+    summary = list(page.summary)
+    if job.is_stacked:
+        summary.append(f" The base is the layer below, `{job.merged[1][:7]}`, merged into `{job.base[:7]}`.")
+    if job.ticket.queued:
+        summary.append(" The head includes any entries that are ahead of it in the queue.")
+    elif job.merged:
         summary.append(f" The head is `{job.ticket.sha[:7]}` merged into that base.")
-        if notes and report.verdict != "ok":
-            notes.append(Note(["To get that merge: ", Quoted(f"git fetch origin {job.head}")]))
     if any(row.name.endswith(OWN_SUFFIX) for row in report.rows):
         summary.append(f" Rows marked{OWN_SUFFIX} are added or edited by this pull request.")
-    return replace(page, summary=summary, notes=notes)
+    return replace(page, summary=summary)
 
 
 def _first_outcome(job: Job, report: Report) -> Outcome:

@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 from bot.errors import InputError
 from bot.plan import Sha
 
-_MEASURED_ACTIONS = ("opened", "synchronize", "reopened", "ready_for_review")
+# A pull request joins its stack only after it is opened, and then answers to another branch's config.
+_MEASURED_ACTIONS = ("opened", "synchronize", "reopened", "ready_for_review", "stacked")
 QUEUE_BRANCH = r"^(?:refs/heads/)?gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+$"
 
 

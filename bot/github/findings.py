@@ -73,6 +73,22 @@ def accepted_by(findings: Sequence[Finding], acceptances: Sequence[Acceptance]) 
     return [acceptances[index] for index in sorted(used)]
 
 
+def compounded(pulls: Sequence[Sequence[Acceptance]]) -> list[Acceptance]:
+    """The acceptances of pull requests that are measured together, and one for where their losses multiply."""
+    given, totals = [each for own in pulls for each in own], dict[tuple[str, Kind], Finding]()
+    for own in pulls:
+        for key, finding in {(each.row, each.kind): each for accepted in own for each in accepted.findings}.items():
+            limit = totals[key].limit if key in totals else None
+            if limit is not None and finding.kind in ("slower", "inconclusive", "mean"):
+                limit = 1 - (1 - limit) * (1 - finding.amount)
+            elif limit is not None and finding.kind in FAILING_COSTS:
+                limit *= finding.amount
+            totals[key] = finding if limit is None else finding.model_copy(update={"limit": limit})
+    if sum(map(bool, pulls)) < 2:
+        return given
+    return [given[-1].model_copy(update={"findings": list(totals.values())}), *given]
+
+
 def _slowdown(row: str, kind: Kind, verdict: Verdict, change: float, slack: float) -> Finding:
     limit = 1 - (1 + change) / (1 + slack)
     return Finding(row=row, kind=kind, verdict=verdict, amount=_rounded(-change), limit=_rounded(limit))

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable
 
-from bot.plan import Options, Record, Sha
+from pydantic import Field
+
+from bot.plan import Items, Options, Record, Sha
 
 _MOST_SHARDS = 64
 
@@ -35,7 +37,9 @@ class Ticket(Record):
 class Job(Record):
     ticket: Ticket
     base: Sha
-    head: Sha  # as a rule, the merge of the ticket's commit into the base
+    head: Sha
+    # If any, what to merge for the head: the base, the layer below in a stack, which the base gets too, and the head.
+    merged: Items[Sha] = Field(default_factory=list)
     alone: bool  # the base knows nothing of perfbot
     suite: str
     models: list[str]  # none means all
@@ -50,6 +54,14 @@ class Job(Record):
     def exam(self) -> str:
         """The commit whose config and suite count."""
         return self.head if self.alone else self.base
+
+    @property
+    def is_stacked(self) -> bool:
+        return len(self.merged) > 2
+
+    @property
+    def commits(self) -> list[str]:
+        return self.merged or [self.base, self.head]
 
 
 def count_shards(rows: int, rows_per_shard: int) -> int:

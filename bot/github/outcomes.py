@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from bench_suite.errors import SuiteError
 from bot.errors import InputError, RunError
 from bot.github.findings import Finding
+from bot.github.merging import CONFLICT
 from bot.judge.results import Verdict
 from bot.processes.environment import scrub
 from bot.report.markdown import render_line
 from bot.report.page import Line, Note, Page, Quoted, Table, Tone
 
+NOT_MEASURED = "Not measured: "
 _AGAIN = "`/benchmark` runs it again."
 _MAX_CAUSE = 1000
 
@@ -24,11 +26,18 @@ class Outcome:
     page: Page
     findings: Sequence[Finding] = ()
     is_news: bool = True  # an ending that a person brought about needs no notification
+    pulls_ahead: Sequence[int] = ()  # in the merge queue; what was accepted for them is in this report too
 
     def with_errors(self, errors: Sequence[str]) -> "Outcome":
         """Why some shards have no samples."""
         notes = [Note(["A shard failed: ", quoted_cause(error)]) for error in dict.fromkeys(errors)]
         return replace(self, page=replace(self.page, notes=[*notes, *self.page.notes]))
+
+    def doubted(self, cause: str) -> "Outcome":
+        """An error. The findings stay, as they must fail the status even where `fail_on` lets errors pass."""
+        failed = failure(cause).page
+        page = replace(self.page, tone=failed.tone, headline=failed.headline, summary=failed.summary)
+        return replace(self, verdict="error", page=page)
 
     def in_one_line(self) -> str:
         return render_line([self.page.headline, ". ", *self.page.summary])
@@ -39,14 +48,14 @@ def _outcome(verdict: Verdict, tone: Tone, headline: str, summary: Line, *, is_n
 
 
 def _interrupted(why: str, advice: str) -> Outcome:
-    return _outcome("error", "unsure", f"Not measured: {why}", [advice], is_news=False)
+    return _outcome("error", "unsure", NOT_MEASURED + why, [advice], is_news=False)
 
 
 IGNORED = _outcome("ok", "good", "OK to merge: only ignored paths changed", ["`/benchmark` measures it all the same."])
 CANCELLED = _interrupted("the run was cancelled", _AGAIN)
 CLOSED = _interrupted("the pull request is closed", "Reopen it to have it measured.")
 SUPERSEDED = _interrupted("a newer commit was pushed", "That one is measured in its place.")
-WAITING = "Not measured: a maintainer has to allow it"
+WAITING = f"{NOT_MEASURED}a maintainer has to allow it"
 
 
 def waiting(sha: str) -> Outcome:
@@ -54,9 +63,17 @@ def waiting(sha: str) -> Outcome:
     return _outcome("error", "unsure", WAITING, summary, is_news=False)
 
 
+def unapproved(sha: str) -> Outcome:
+    summary = [
+        "GitHub holds this contributor's workflows until someone with write permission approves them, under the pull"
+        f" request's checks. `/benchmark {sha}` measures it too."
+    ]
+    return _outcome("error", "unsure", WAITING, summary, is_news=False)
+
+
 def conflict(base_branch: str) -> Outcome:
     summary: Line = ["Resolve the conflict with ", Quoted(base_branch), " and push, to have it measured."]
-    return _outcome("error", "bad", "Not measured: the pull request has a merge conflict", summary)
+    return _outcome("error", "bad", NOT_MEASURED + CONFLICT, summary)
 
 
 def failure(cause: str) -> Outcome:

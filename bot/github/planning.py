@@ -1,24 +1,21 @@
 """From an event to a job, or to the reason why there is nothing to measure. Nothing here writes to GitHub."""
 
 import contextlib
-import time
 from collections.abc import Sequence
 from difflib import get_close_matches
 
 from bench_suite.errors import SuiteError
 from bench_suite.suites import Row, bundled_suites, select_rows
 from bot.config import Config
-from bot.errors import InputError, RunError
+from bot.errors import InputError
 from bot.github import outcomes
 from bot.github.client import Client, Pull
 from bot.github.commands import VERBS, Benchmark
 from bot.github.events import Changed, Commented, Queued
 from bot.github.exams import config_at, is_ignored, rows_at
 from bot.github.jobs import Job, Run, Ticket, count_shards
+from bot.github.merge_queue import queue_base
 from bot.github.outcomes import Outcome
-
-MERGE_POLL_SECONDS = 3.0
-_MERGE_POLLS = 40
 
 
 def ticket_for(event: Changed | Queued, run: Run) -> Ticket:
@@ -27,13 +24,20 @@ def ticket_for(event: Changed | Queued, run: Run) -> Ticket:
 
 def plan_event(github: Client, event: Changed | Queued, run: Run) -> Job | Outcome:
     ticket = ticket_for(event, run)
-    sides = (event.base, event.sha) if isinstance(event, Queued) else _merge_sides(github, ticket)
-    if isinstance(sides, Outcome):
-        return sides
-    config = config_at(github, sides[0])
-    if config and (paths := github.changed_paths(*sides)) is not None and is_ignored(paths, config):
+    pull = github.pull(event.pull)
+    if isinstance(event, Queued):
+        base = queue_base(github, event, pull.target_branch)
+        if _is_ignored(github, base, base, event.sha):
+            return outcomes.IGNORED
+        return plan_sides(github, ticket, base, event.sha, Benchmark())
+    if not pull.is_open:
+        return outcomes.CLOSED
+    if pull.sha != ticket.sha:
+        return outcomes.SUPERSEDED
+    merged = _to_merge(github, pull)
+    if _is_ignored(github, merged[0], *merged[-2:]):
         return outcomes.IGNORED
-    return plan_sides(github, ticket, *sides, Benchmark())
+    return plan_merge(github, ticket, merged, Benchmark())
 
 
 def plan_command(github: Client, event: Commented, command: Benchmark, run: Run) -> Job | Outcome:
@@ -51,14 +55,9 @@ def plan_command(github: Client, event: Commented, command: Benchmark, run: Run)
             )
         return plan_sides(github, aside, base, pull.sha, command)
     if command.bisect:
-        if not (base := github.commit(f"refs/heads/{pull.base_branch}")):
-            raise InputError(f"the branch {pull.base_branch} is gone")
-        return plan_sides(github, aside, base, pull.sha, command)
-    sides = _merge_sides(github, ticket)
-    if isinstance(sides, Outcome):
-        return sides
-    job = plan_sides(github, ticket, *sides, command)
-    config = _exam(github, *sides)[1]
+        return plan_sides(github, aside, _tip(github, pull.target_branch), pull.sha, command)
+    job = plan_merge(github, ticket, _to_merge(github, pull), command)
+    config = _exam(github, job.base, job.head)[1]
     as_configured = job.suite == config.suite and job.resolution <= config.resolution
     if as_configured and not (job.models or job.base_options or job.head_options):
         return job
@@ -93,27 +92,31 @@ def plan_sides(github: Client, ticket: Ticket, base: str, head: str, command: Be
     )
 
 
-def base_of_merge(github: Client, pull: Pull, merge: str, sha: str) -> str | None:
-    """Its first parent, if `merge` really joins `sha` to the base branch. A pull request's own `base.sha` lags."""
-    match github.parents(merge):
-        case [base, head] if head == sha and github.is_ancestor(base, f"refs/heads/{pull.base_branch}"):
-            return base
-    return None
+def plan_merge(github: Client, ticket: Ticket, merged: list[str], command: Benchmark) -> Job:
+    return plan_sides(github, ticket, merged[0], merged[-1], command).model_copy(update={"merged": merged})
 
 
-def _merge_sides(github: Client, ticket: Ticket) -> tuple[str, str] | Outcome:
-    for _ in range(_MERGE_POLLS):
-        pull = github.pull(ticket.pull)  # asking is what makes GitHub refresh the merge
-        if not pull.is_open:
-            return outcomes.CLOSED
-        if pull.sha != ticket.sha:
-            return outcomes.SUPERSEDED
-        if pull.mergeable is False:
-            return outcomes.conflict(pull.base_branch)
-        if pull.mergeable and pull.merge and (base := base_of_merge(github, pull, pull.merge, ticket.sha)):
-            return base, pull.merge
-        time.sleep(MERGE_POLL_SECONDS)
-    raise RunError("GitHub did not finish merging the pull request into its base")
+def _to_merge(github: Client, pull: Pull) -> list[str]:
+    """A pull request's own `base.sha` lags behind its branch."""
+    return [*(_tip(github, branch) for branch in pull.branches_under), pull.sha]
+
+
+def _tip(github: Client, branch: str) -> str:
+    if not (tip := github.commit(f"refs/heads/{branch}")):
+        raise InputError(f"the branch {branch} is gone")
+    return tip
+
+
+def _is_ignored(github: Client, exam: str, base: str, head: str) -> bool:
+    config = config_at(github, exam)
+    if not config or (own := github.changed_paths(base, head)) is None:
+        return False
+    paths = [*own, *own.values()]
+    if not is_ignored(paths, config):
+        return False
+    # A merge takes an edit to wherever the base has moved its file.
+    theirs = github.changed_paths(head, base)
+    return theirs is not None and is_ignored([new for new, old in theirs.items() if old in paths], config)
 
 
 def _exam(github: Client, base: str, head: str) -> tuple[str, Config]:

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from bot.github.client import Client, Pull
+from bot.github.findings import compounded
 from bot.github.fitting import fit
 from bot.github.jobs import Cancel, Ticket
 from bot.github.outcomes import Outcome
@@ -69,7 +70,8 @@ def publish(github: Client, ticket: Ticket, outcome: Outcome) -> None:
     try:
         pull = github.pull(ticket.pull)
         fail_on, thread = failing_verdicts(github, pull), Thread(github, ticket.pull)
-        ruling = rule(standing, fail_on, acceptances(thread))
+        threads = [*(Thread(github, number) for number in outcome.pulls_ahead if number != ticket.pull), thread]
+        ruling = rule(standing, fail_on, compounded([acceptances(each) for each in threads]))
         if not ticket.queued:
             _update_report(thread, pull, standing, ruling, replace(outcome, page=page))
         elif ruling.state != "success" and outcome.is_news:

@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from bot.builds.git import Git
@@ -12,16 +12,23 @@ from bot.github.retries import retrying
 from bot.request import Request
 
 STALL_SECONDS = 300  # left to itself, git waits for ever on a connection that has gone quiet
+_TAGS = "+refs/tags/*:refs/tags/*"
 
 
-def fetch(revisions: Sequence[str], url: str, token: str, repository: Path, *, shallow: bool = True) -> None:
+def fetch(revisions: Sequence[str], url: str, token: str, repository: Path) -> None:
+    """With their history and the tags: a merge needs the one, and a build may ask git for its version."""
     repository.mkdir(parents=True, exist_ok=True)
     git = Git(repository)
     git.run("init", "--quiet", "--template=")
     git.run("config", "remote.origin.url", url)  # relative submodule URLs start from it
     with git_credentials(url, token) as options:
-        command = (*options, "fetch", "--quiet", "--depth=1" if shallow else "--prune", "origin", *revisions)
+        command = (*options, "fetch", "--quiet", "--prune", "origin", _TAGS, *revisions)
         retrying("send the commits", lambda: git.run(*command))
+
+
+def fetch_lfs(git: Git, credentials: Sequence[str], commits: Collection[str]) -> None:
+    """Now, as there is no token later. What can't be had stays a pointer, which the comparison names."""
+    git.ask(*credentials, "lfs", "fetch", "origin", *commits)
 
 
 @contextlib.contextmanager
@@ -40,6 +47,8 @@ def request_for(job: Job, shard: int, repository: Path) -> Request:
         repository=repository,
         base=job.base,
         head=job.head,
+        merged=job.merged,
+        exam=job.base if job.is_stacked and not job.alone else None,  # the layer below may not set it
         suite=job.suite,
         models=job.models,
         resolution=job.resolution,

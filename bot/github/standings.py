@@ -9,7 +9,7 @@ from bot.github.client import Client, Pull
 from bot.github.exams import config_at
 from bot.github.findings import Acceptance, Finding, accepted_by
 from bot.github.jobs import Ticket
-from bot.github.outcomes import WAITING
+from bot.github.outcomes import NOT_MEASURED
 from bot.github.thread import Thread
 from bot.judge.results import Verdict
 from bot.plan import Record
@@ -41,9 +41,9 @@ class Ruling:
 
 
 def failing_verdicts(github: Client, pull: Pull) -> Collection[Verdict]:
-    """As the base branch has them now. A config that can't be read loosens nothing."""
+    """As the target branch has them now. A config that can't be read loosens nothing."""
     try:
-        return (config_at(github, f"refs/heads/{pull.base_branch}") or Config()).fail_on
+        return (config_at(github, f"refs/heads/{pull.target_branch}") or Config()).fail_on
     except SuiteError:
         return Config().fail_on
 
@@ -53,13 +53,13 @@ def acceptances(thread: Thread) -> list[Acceptance]:
 
 
 def rule(standing: Standing, fail_on: Collection[Verdict], given: list[Acceptance]) -> Ruling:
-    # To let failed runs pass is not to let any stranger's fork pass unmeasured.
-    if standing.verdict == "error" and ("error" in fail_on or (fail_on and standing.headline == WAITING)):
+    # To let failed runs pass is not to let anyone pass unmeasured, as by cancelling a run or closing and reopening.
+    if standing.verdict == "error" and ("error" in fail_on or (fail_on and standing.headline.startswith(NOT_MEASURED))):
         return Ruling("error", standing.headline, [])
     failing = [finding for finding in standing.findings or [] if finding.verdict in fail_on]
     accepted = accepted_by(failing, given)
     # Without a finding to match an acceptance to, the verdict alone decides.
-    if accepted is None or (standing.verdict in fail_on and not failing):
+    if accepted is None or (standing.verdict in fail_on and all(each.verdict != standing.verdict for each in failing)):
         return Ruling("failure", standing.headline, [])
     if accepted:
         return Ruling("success", f"Accepted by {accepted[-1].who}. {standing.headline}", accepted)

@@ -18,7 +18,7 @@ _ALLOWED = (
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|_KEY$")
 _SECRET_TEXT = re.compile(
     r"(?<=://)[^/\s]+(?=@)"  # user and password in a URL
-    r"|\b(?:gh[pousr]_|github_pat_|hf_|pypi-)[\w-]{20,}"
+    r"|\b(?:gh[pousr]_|github_pat_|hf_|pypi-)[\w-][\w.-]{18,}[\w-]"  # an App's token has dots
     r"|(?i:(?<=authorization: )[^\n]+)"
 )
 

@@ -59,18 +59,19 @@ def failure_notes(who: str, failures: Iterable[tuple[str, Failure | None]]) -> I
 
 def reproduce_command(plan: Plan, rows: Sequence[str]) -> str:
     """`rows` are names or globs; with none, it runs the whole suite."""
-    words = [
-        "perfbot",
-        "compare",
-        *(side.commit[:12] for side in (plan.base, plan.head) if side.commit and not side.edited),
-    ]
+    steps, sides = [], [side.commit[:12] for side in (plan.base, plan.head) if side.commit and not side.edited]
+    if plan.merged and plan.head.commit != plan.merged[-1]:  # only the machine that measured had the merge
+        steps = [f"git fetch origin {' '.join(plan.merged)}", f"git checkout --detach {plan.merged[0][:12]}"]
+        steps += [f"git merge --no-ff --no-edit {commit[:12]}" for commit in plan.merged[1:]]
+        sides = ["HEAD^", "HEAD"]
+    words = ["perfbot", "compare", *sides]
     models = ",".join(dict.fromkeys(row.removesuffix(OWN_SUFFIX) for row in rows))
     words += ["--suite", plan.suite, *(["--models", models] if models else [])]
     words += ["--resolution", figures.resolution(plan.resolution)]
     for role in ROLES:
         for key, value in plan.side(role).overrides.items():
             words += [f"--{role}-option", format_option(key, value)]
-    return shlex.join(words)
+    return " && ".join([*steps, shlex.join(words)])
 
 
 def costs_past_limits(row: RowResult) -> list[Cost]:

@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 
 from bot.github.commands import find_commands
-from bot.github.events import Commented
+from bot.github.events import Changed, Commented
 from bot.service.context import Context
 from bot.service.deliveries import Delivery, Event, Touched
 from bot.service.starting import turn_for
@@ -20,9 +20,9 @@ def catch_up(context: Context, repository: str) -> None:
     since = datetime.fromtimestamp(int(max(listed, caught_up - _OVERLAP_SECONDS)), UTC)
     measured = {run.pull for run in store.active_runs() if run.repository == repository} - {NIGHT}
     events: list[Event] = [Touched(pull) for pull in measured]
-    for change, base_branch in github.changed_since(since):
-        if store.last_subject(repository, change.pull) != subject_of(change.sha, base_branch):
-            events.append(change)
+    for pull in github.changed_since(since):
+        if store.last_subject(repository, pull.number) != subject_of(pull.sha, pull):
+            events.append(Changed(pull.number, pull.sha))
     commands = [comment for comment in github.commented_since(since) if find_commands(comment.body)]
     for event in (*events, *github.merge_queue(), *commands):
         if delivery := Delivery.of(repository, event, f"{type(event).__name__}-{now}"):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.builds.git import Git
 from bot.github import running
 from bot.github.app import App
 from bot.github.retries import GitHubError, retrying
@@ -32,16 +33,24 @@ class Context:
         self.queues.add_part(work, part, priority, *arguments)
         return part
 
-    def fetch(self, repository: str, revisions: Sequence[str], clone: Path, *, shallow: bool = True) -> None:
+    def fetch(self, repository: str, revisions: Sequence[str], clone: Path) -> None:
         def attempt() -> None:
-            token = retrying("give a token", lambda: self.app.token(repository, read_only=True))
-            running.fetch(revisions, f"{self.settings.server_url}/{repository}", token, clone, shallow=shallow)
+            running.fetch(revisions, *self._access(repository), clone)
 
         for _ in range(_FETCHES - 1):
             with contextlib.suppress(GitHubError):
                 return attempt()
             self.app.client(repository).commit("HEAD")  # git gives up on an outage, and this waits for its end
         return attempt()
+
+    def fetch_lfs(self, repository: str, commits: Sequence[str], clone: Path) -> None:
+        with running.git_credentials(*self._access(repository)) as credentials:
+            running.fetch_lfs(Git(clone), credentials, commits)
+
+    def _access(self, repository: str) -> tuple[str, str]:
+        """Its address, and a token to read it."""
+        token = retrying("give a token", lambda: self.app.token(repository, read_only=True))
+        return f"{self.settings.server_url}/{repository}", token
 
 
 def part_prefix(run: int) -> str:

@@ -73,7 +73,9 @@ class Jail:
         except RunError as error:
             raise InputError(
                 f"the sandbox does not work ({error}). It needs bubblewrap 0.8 or later, access to /dev/net/tun, and "
-                "user namespaces: on Ubuntu, run `sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`"
+                "user namespaces: on Ubuntu, run `sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`. From "
+                "25.04 on, also run `aa-disable /etc/apparmor.d/bwrap-userns-restrict`, as that profile forbids "
+                "one bubblewrap inside another"
             ) from error
 
     def run(self, order: Order, scratch: Path, cache: Path) -> Generator[Message | None, None, None]:

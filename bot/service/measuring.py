@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bot.errors import RunError
+from bot.github.merging import with_merges
 from bot.github.outcomes import cause_of
 from bot.processes.sandbox import TRUSTED
 from bot.report.page import one_line
 from bot.samples import Samples
 from bot.service.caches import Caches, DiskLimit
+from bot.service.clones import copy_clone
 from bot.service.context import Context
 from bot.service.jail import Jail
 from bot.service.tasks import Message, Order, Task
@@ -59,7 +61,8 @@ class Measurer:
     def _attempt(self, part: str, task: Task) -> Message:
         scratch, owner = self._caches.begin(), task.owners["head"]
         self._update(part, progress="Fetching")
-        self._context.fetch(task.repository, task.commits, scratch / "clone")
+        copy_clone(self._context, task.repository, task.commits, scratch / "clone")
+        task = Task.of(with_merges(task.request(scratch / "clone")), task.repository, task.owners, task.cache)
         saved = self._context.store.result(part)
         earlier = Samples.model_validate_json(saved) if saved else None
         order = Order(

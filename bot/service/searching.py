@@ -15,7 +15,7 @@ from bot.service.nights import measure_shard
 from bot.service.queues import Priority
 from bot.service.races import Stopped, on_workers
 from bot.service.store import NIGHT, StoredRun
-from bot.service.trust import owners_of
+from bot.service.trust import owner_of_head
 
 _log = logging.getLogger(__name__)
 
@@ -41,5 +41,5 @@ def _bisect(context: Context, stored: StoredRun, part: str) -> commands.Bisectio
         raise InputError(f"the base of a bisect must be on a branch or a tag, and {job.base[:7]} is not")
     request = Request(git.root, suite=job.suite, models=job.models, resolution=job.resolution)
     racer = Racer.under(job.base, request, TextProgress(_log.debug), nightly=False)
-    racer = on_workers(racer, context, stored, part, lambda _: owners_of(job)["head"], Priority.BISECT)
+    racer = on_workers(racer, context, stored, part, lambda _: owner_of_head(job), Priority.BISECT)
     return commands.bisect(racer, git.run("merge-base", job.base, job.head), job.head, None)

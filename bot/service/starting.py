@@ -12,16 +12,16 @@ from bot.github.jobs import Job, Run
 from bot.github.obeying import obey
 from bot.github.outcomes import Outcome
 from bot.github.planning import plan_event, ticket_for
-from bot.github.publishing import CommentFailed, announce, publish
+from bot.github.publishing import announce, publish
 from bot.github.retries import GitHubError
 from bot.github.running import request_for
 from bot.github.thread import Thread
 from bot.service.context import Context
 from bot.service.deliveries import Delivery, Rerun, RerunAll, Touched
 from bot.service.queues import Priority, Turn
-from bot.service.store import StoredRun, subject_of
+from bot.service.store import UNREPORTED, StoredRun, subject_of
 from bot.service.tasks import Task
-from bot.service.trust import Trust, owners_of
+from bot.service.trust import Trust
 
 _log = logging.getLogger(__name__)
 
@@ -65,8 +65,8 @@ class _Start:
         if not (job := stored.job if stored.plan else self._plan(event, run)):
             self._store.update_run(stored.id, state="done")
             return
-        subject = None if job.ticket.aside or job.ticket.queued else subject_of(job.ticket.sha, self._pull.base_branch)
-        self._store.update_run(stored.id, plan=job.model_dump_json(), subject=subject)
+        subject = None if job.ticket.aside or job.ticket.queued else subject_of(job.ticket.sha, self._pull)
+        self._store.update_run(stored.id, plan=job.model_dump_json(), subject=subject, headline="")
         try:
             announce(self._github, job.ticket, self._cancel, asked=isinstance(event, Commented))
         except GitHubError as error:  # as in a locked conversation; the check run can still have the result
@@ -102,7 +102,7 @@ class _Start:
         if isinstance(event, Rerun):
             return bool(is_head or self._queue_entry(event.sha)) and self._github.may_write(event.sender)
         last = self._store.last_subject(self._delivery.repository, event.pull)
-        return is_head and last != subject_of(event.sha, self._pull.base_branch)
+        return is_head and last != subject_of(event.sha, self._pull)
 
     def _plan(self, event: Changed | Queued | Commented | Rerun, run: Run) -> Job | None:
         if isinstance(event, Commented):
@@ -123,15 +123,17 @@ class _Start:
     def _end_unmeasured(self, event: Changed | Queued, run: Run, outcome: Outcome) -> None:
         if isinstance(event, Changed):
             is_moot = outcome in (outcomes.CLOSED, outcomes.SUPERSEDED)
-            self._store.update_run(run.id, subject="" if is_moot else subject_of(event.sha, self._pull.base_branch))
+            self._store.update_run(run.id, subject="" if is_moot else subject_of(event.sha, self._pull))
         self._store.update_run(run.id, headline=outcome.page.headline)
-        if isinstance(self._delivery.event, Changed) and self._trust.is_intruding(event.sha):
-            Thread(self._github, event.pull).write("shared-head", outcomes.waiting(event.sha).in_one_line())
-            return
         try:
-            publish(self._github, ticket_for(event, run), outcome)
-        except CommentFailed as error:
-            _log.warning("Run %d has no comment: %s", run.id, error)
+            if isinstance(self._delivery.event, Changed) and self._trust.is_intruding(event.sha):
+                Thread(self._github, event.pull).write("shared-head", outcomes.waiting(event.sha).in_one_line())
+            else:
+                publish(self._github, ticket_for(event, run), outcome)
+        except GitHubError as error:  # it stays in planning, and is tried again
+            if isinstance(event, Changed) and outcome not in (outcomes.CLOSED, outcomes.SUPERSEDED):
+                self._store.update_run(run.id, headline=UNREPORTED + str(error))
+            raise
 
     def _admit(self, event: Commented, command: Benchmark, job: Job) -> Job:
         self._trust.check_command(self._delivery, event, command, job.ticket.sha)
@@ -149,7 +151,7 @@ class _Start:
         if job.bisect:
             self._context.add_part("search", stored.id, "bisect", Priority.BISECT)
             return
-        cache = self._trust.cache_of(job)
+        owners, cache = self._trust.owners_and_cache(job)
         for shard in range(1, job.shards + 1):
-            task = Task.of(request_for(job, shard, Path()), stored.repository, owners_of(job), cache)
+            task = Task.of(request_for(job, shard, Path()), stored.repository, owners, cache)
             self._context.add_part("measure", stored.id, str(shard), priority, task.model_dump_json())

@@ -6,10 +6,13 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from bot.github.client import Pull
 from bot.github.jobs import Job
 from bot.service.database import Database, machines, parts, repositories, runs
 
 NIGHT = 0  # in place of a pull request's number
+UNREPORTED = "Not reported: "  # how the headline of such a run begins
+_IS_UNREPORTED = runs.c.headline.startswith(UNREPORTED) & (runs.c.pull != NIGHT)  # the next night makes up for one
 _NOW = sa.extract("epoch", sa.func.now())
 
 
@@ -79,7 +82,7 @@ class Store:
         return self._runs(_of(repository, pull), runs.c.state == "active")
 
     def last_subject(self, repository: str, pull: int) -> str | None:
-        started = _of(repository, pull), runs.c.state != "planning", runs.c.subject.is_not(None)
+        started = _of(repository, pull), (runs.c.state != "planning") | _IS_UNREPORTED, runs.c.subject.is_not(None)
         query = sa.select(runs.c.subject).where(*started).order_by(runs.c.id.desc()).limit(1)
         return next((row.subject for row in self._run(query)), None)
 
@@ -89,6 +92,9 @@ class Store:
 
     def active_runs(self) -> list[StoredRun]:
         return self._runs(runs.c.state == "active")
+
+    def unreported_runs(self) -> list[StoredRun]:
+        return self._runs(_IS_UNREPORTED)
 
     def last_reported(self, count: int) -> list[StoredRun]:
         query = runs.select().where(runs.c.headline != "").order_by(runs.c.id.desc()).limit(count)
@@ -135,7 +141,7 @@ class Store:
         self._run(repositories.update().where(repositories.c.name == repository).values(caught_up=moment))
 
     def forget(self, before: float, most_bytes: int) -> None:
-        """Runs from before then, and the oldest results past a total size. Active runs keep theirs."""
+        """Runs from before then, and the oldest results past a total size. Those yet to be reported keep theirs."""
         old = runs.c.received < before, runs.c.state != "active"
         self._run(parts.delete().where(parts.c.run.in_(sa.select(runs.c.id).where(*old))))
         # Without its last subject, a pull request would look unmeasured.
@@ -145,7 +151,7 @@ class Store:
             .group_by(runs.c.repository, runs.c.pull)
         )
         self._run(runs.delete().where(*old, runs.c.id.not_in(last.correlate(None))))
-        ended = parts.c.run.in_(sa.select(runs.c.id).where(runs.c.state == "done"))
+        ended = parts.c.run.in_(sa.select(runs.c.id).where(runs.c.state == "done", ~_IS_UNREPORTED))
         total = sa.func.sum(parts.c.size).over(order_by=parts.c.run.desc()).label("total")
         newest_first = sa.select(parts.c.id, total).where(ended).subquery()
         self._run(
@@ -160,8 +166,8 @@ class Store:
         return [Part(*row) for row in self._run(query)]
 
 
-def subject_of(sha: str, base_branch: str) -> str:
-    return f"{sha} {base_branch}"
+def subject_of(sha: str, pull: Pull) -> str:
+    return " ".join([sha, *pull.branches_under])
 
 
 def _of(repository: str, pull: int) -> sa.ColumnElement[bool]:

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from bot.plan import Goal, Options, Record, Role
 from bot.request import Peer, Request
 from bot.samples import Samples
@@ -13,6 +15,7 @@ class _Asked(Record):
 
     head: str
     exam: str | None
+    merged: list[str] = Field(default_factory=list)
     suite: str | None
     models: list[str]
     resolution: float | None
@@ -43,7 +46,8 @@ class Task(Record):
 
     @property
     def commits(self) -> list[str]:
-        return sorted({each for each in (self.base, self.asked.head, self.asked.exam) if isinstance(each, str)})
+        named = self.base, self.asked.head, self.asked.exam, *self.asked.merged
+        return sorted({each for each in named if isinstance(each, str)})
 
     def request(self, clone: Path) -> Request:
         return Request(repository=clone, base=self.base, **dict(self.asked))

@@ -16,10 +16,8 @@ from bot.service.deliveries import Delivery
 _CLOCKS_APART = 60  # seconds between GitHub's and ours, at most
 
 
-def owners_of(job: Job) -> dict[Role, str]:
-    """A base is trusted only if GitHub has shown it to be on the base branch, as it has when the head is a merge."""
-    own = f"pull-{job.ticket.pull}"
-    return {"base": TRUSTED if job.head != job.ticket.sha else f"{own}-base", "head": own}
+def owner_of_head(job: Job) -> str:
+    return f"pull-{job.ticket.pull}"
 
 
 @dataclass(frozen=True)
@@ -43,8 +41,16 @@ class Trust:
         if not (command.sha or was_seen or self.may_run_unasked()):
             raise InputError(f"the head may be newer than your comment; if you have read it, add {sha}")
 
-    def cache_of(self, job: Job) -> str | None:
-        """None for the repository's. `base=` may name anyone's commit, whose models are loaded outside its sandbox."""
-        owner, branch = owners_of(job)["base"], f"refs/heads/{self.pull.base_branch}"
-        is_foreign = job.ticket.aside and owner != TRUSTED and not self.github.is_ancestor(job.base, branch)
-        return owner if is_foreign else None
+    def owners_and_cache(self, job: Job) -> tuple[dict[Role, str], str | None]:
+        """Whose code each side is, and whose cache the run uses: None for the repository's.
+
+        The models of `job.base` are loaded outside its sandbox, and `base=` may name anyone's commit. Until a layer has
+        joined its stack, its target is the branch of the pull request below.
+        """
+        head, target = owner_of_head(job), self.pull.target_branch
+        is_named = job.ticket.aside and not job.merged
+        is_foreign = (is_named and not self.github.is_ancestor(job.base, f"refs/heads/{target}")) or (
+            target != self.pull.default_branch and self.github.is_proposed(target)
+        )
+        base = TRUSTED if job.merged and not job.is_stacked and not is_foreign else f"{head}-base"
+        return {"base": base, "head": head}, base if is_foreign else None

@@ -47,6 +47,8 @@ def download(github: Client, run_id: int) -> Uploads:
             uploads.shards.append(parse_samples(data, name))
         else:
             uploads.errors.append(data.decode(errors="replace"))
+    # An earlier attempt may have had more shards. Every attempt has the first.
+    uploads.shards = [each for each in uploads.shards if each.shard <= uploads.shards[0].plan.shards]
     return uploads
 
 

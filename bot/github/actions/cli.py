@@ -21,12 +21,15 @@ def plan() -> None:
 
 @app.command()
 def fetch(repository: RepositoryOption) -> None:
-    """Fetch the job's two commits."""
+    """Fetch the job's commits."""
+    from bot.builds.git import Git
     from bot.github import running
     from bot.github.actions import context
 
-    job = context.given_job()
-    running.fetch([job.base, job.head], context.repository_url(), context.setting("GITHUB_TOKEN"), repository)
+    job, url, token = context.given_job(), context.repository_url(), context.setting("GITHUB_TOKEN")
+    running.fetch(job.commits, url, token, repository)
+    with running.git_credentials(url, token) as credentials:
+        running.fetch_lfs(Git(repository), credentials, job.commits)
 
 
 @app.command()
@@ -40,6 +43,7 @@ def measure(
     from bot.github.actions import context
     from bot.github.actions.artifacts import ERROR_FILE, SAMPLES_FILE
     from bot.github.concluding import outcome_of
+    from bot.github.merging import with_merges
     from bot.github.running import request_for
     from bot.own_rows import judge_with_own_rows
     from bot.processes.environment import scrub
@@ -50,7 +54,7 @@ def measure(
     out.mkdir(parents=True, exist_ok=True)
     try:
         with console_progress() as progress:
-            samples = pipeline.measure(request_for(job, shard, repository), progress)
+            samples = pipeline.measure(with_merges(request_for(job, shard, repository)), progress)
     except Exception as error:
         (out / ERROR_FILE).write_text(scrub(str(error) or type(error).__name__), encoding="utf-8", errors="replace")
         raise
@@ -121,9 +125,11 @@ def nightly_record(results: Annotated[Path, typer.Option(help="The folder with t
 
 @app.command()
 def releases(base: str, head: str) -> None:
-    """Race two tags on the nightly suite, for the job's summary."""
+    """Race two tags on the nightly suite, for the job's summary. The exit code is that of `compare`."""
     from bot.github.actions import nightly
     from bot.progress import console_progress
+    from bot.showing import EXIT_CODES
 
     with console_progress() as progress:
-        nightly.compare_releases(base, head, progress)
+        verdict = nightly.compare_releases(base, head, progress)
+    raise typer.Exit(EXIT_CODES[verdict])

@@ -2,16 +2,17 @@
 
 import re
 from datetime import datetime
+from itertools import islice
 
 from pydantic import BaseModel, ValidationError
 
 from bot.errors import InputError
-from bot.github.client import Client
+from bot.github.client import Client, Pull
 from bot.github.events import QUEUE_BRANCH, Changed, Queued, queued
-from bot.github.jobs import Run
 from bot.github.retries import GitHubError, retrying
 from bot.plan import Sha
 
+_MOST_RUNS = 100
 _MEASURING_WORKFLOW = ".github/workflows/perfbot.yml"
 # The workflow's run-name. GitHub itself doesn't say which pull request a fork's run is for.
 _PULL_TITLE = re.compile(r"Benchmark of pull request (\d{1,9})")
@@ -48,7 +49,7 @@ def read_workflow_run(payload: bytes) -> WorkflowRun:
 
 def event_behind(github: Client, run: WorkflowRun) -> Changed | Queued | None:
     """A pull request can choose its run's title, so the title is believed only if it names that same pull request."""
-    if run.path.partition("@")[0] != _MEASURING_WORKFLOW or run.conclusion == "action_required":
+    if run.path.partition("@")[0] != _MEASURING_WORKFLOW:
         return None
     if run.event == "merge_group" and (title := _QUEUE_TITLE.fullmatch(run.display_title)):
         branch = re.match(QUEUE_BRANCH, run.head_branch or "")
@@ -62,8 +63,28 @@ def event_behind(github: Client, run: WorkflowRun) -> Changed | Queued | None:
     return None
 
 
-def cancel(github: Client, run: Run) -> None:
-    requester, url = github.repository.requester, f"{github.repository.url}/actions/runs/{run.id}/cancel"
+def cancel_superseded(github: Client, pull: Pull) -> None:
+    """A concurrency group can't: runs start in any order, and the last would cancel the rest, whatever its commit."""
+
+    def read() -> list[int]:
+        newest_first = github.repository.get_workflow_runs(branch=pull.branch, event="pull_request")  # type: ignore[arg-type]
+        runs = list(islice(newest_first, _MOST_RUNS))
+        head = github.pull(pull.number).sha  # read afterwards, so that no run is for a later one
+        return [
+            run.id
+            for run in runs
+            if (title := _PULL_TITLE.fullmatch(run.display_title))
+            and int(title[1]) == pull.number
+            and run.head_sha != head
+            and run.status != "completed"
+        ]
+
+    for run_id in retrying("list runs", read):
+        cancel(github, run_id)
+
+
+def cancel(github: Client, run_id: int) -> None:
+    requester, url = github.repository.requester, f"{github.repository.url}/actions/runs/{run_id}/cancel"
     try:
         # WorkflowRun.cancel() gives False for every error, so a 502 would look like a run that has ended.
         retrying("cancel a run", lambda: requester.requestJsonAndCheck("POST", url))

@@ -11,7 +11,7 @@ from bot.github import outcomes
 from bot.github.actions import artifacts, context, runs
 from bot.github.client import Client
 from bot.github.commands import Benchmark
-from bot.github.concluding import cancellation, conclude, job_behind
+from bot.github.concluding import cancellation, conclude, job_behind, unmeasured
 from bot.github.events import Changed, Commented, Queued, read_event
 from bot.github.exams import config_at
 from bot.github.jobs import Job, Run, Ticket
@@ -28,7 +28,7 @@ def plan() -> None:
         return
     event = read_event(name, context.payload())
     if isinstance(event, Commented):
-        cancel = partial(runs.cancel, github)
+        cancel = partial(_cancel, github)
         if job := obey(github, event, context.this_run(event.created.timestamp()), cancel, _refuse_bisect):
             _hand_on(job)  # first, so that whatever happens next, the report job settles the status
             announce(github, job.ticket, cancel, asked=True)
@@ -53,10 +53,29 @@ def report_workflow_run() -> None:
         return
     run = context.workflow_run(measured.id, measured.run_attempt, measured.run_started_at.timestamp())
     ticket = ticket_for(event, run)
-    if measured.conclusion:
+    if measured.conclusion == "action_required":
+        _ask_for_approval(github, event, run)
+    elif measured.conclusion:
         _settle(github, ticket, partial(_outcome, github, event, ticket, measured.conclusion))
     else:
-        announce(github, ticket, partial(runs.cancel, github))
+        announce(github, ticket, partial(_cancel, github))
+        if not ticket.queued:
+            runs.cancel_superseded(github, github.pull(ticket.pull))
+
+
+def _cancel(github: Client, run: Run) -> None:
+    runs.cancel(github, run.id)
+
+
+def _ask_for_approval(github: Client, event: Changed | Queued, held: Run) -> None:
+    if github.twins_of(github.pull(event.pull)):  # a stranger who copies a head may not fail its status
+        context.set_outputs(settled="true")
+        return
+    # Approval may start this very attempt, which must then count as the later run.
+    run = Run(id=held.id, url=held.url.partition("/attempts/")[0], started=held.started - 1)
+    _settle(
+        github, ticket_for(event, run), lambda: _without_samples(github, event, run) or outcomes.unapproved(event.sha)
+    )
 
 
 def _refuse_bisect(command: Benchmark, job: Job) -> Job:
@@ -80,9 +99,12 @@ def _outcome(github: Client, asked: Job | Changed | Queued, ticket: Ticket, conc
     uploads = artifacts.download(github, ticket.run.id)
     if uploads.shards:
         job = asked if isinstance(asked, Job) else job_behind(github, asked, ticket.run, uploads.shards[0].plan)
-        return conclude(github, job, uploads.shards).with_errors(uploads.errors)
+        outcome = conclude(github, job, uploads.shards).with_errors(uploads.errors)
+        if conclusion != "success" and outcome.verdict != "error":  # artifacts outlast a re-run
+            return outcome.doubted(f"it ended as {conclusion}, so its samples may be those of an earlier attempt")
+        return outcome
     if uploads.errors:
-        return outcomes.failure(uploads.errors[0])
+        return unmeasured(github, ticket, uploads.errors[0])
     return _without_samples(github, asked, ticket.run) or outcomes.failure(f"it ended as {conclusion}, with no samples")
 
 

@@ -6,6 +6,8 @@ from tests.bot.github.expressions import expand, holds, text
 from tests.bot.github.fake_github import FORK_ID, REPOSITORY_ID
 from tests.bot.github.fake_runner import Runner
 
+FIRST_TIMER = "newcomer"
+
 
 class Actions:
     def __init__(self, github, machine, workflows):
@@ -45,6 +47,9 @@ class WorkflowRun:
         self.title = expand(self.workflow.get("run-name", "Change"), self.contexts)
         self.group = expand(self.workflow.get("concurrency", {}).get("group"), self.contexts)
         self.start()
+        if from_fork and payload["pull_request"]["user"]["login"] == FIRST_TIMER:  # `start` approves it
+            self.conclusion = "action_required"
+            self._tell("completed")
 
     def start(self):
         """Also to run it again."""
@@ -84,7 +89,10 @@ class WorkflowRun:
         return self
 
     def _tell(self, action):
-        described = {
+        self.actions.trigger("workflow_run", {"action": action, "workflow_run": self.described()})
+
+    def described(self):
+        return {
             "id": self.id,
             "name": self.workflow["name"],
             "path": self.path,
@@ -92,13 +100,13 @@ class WorkflowRun:
             "display_title": self.title,
             "run_attempt": self.attempt,
             "run_started_at": self.started,
+            "status": "completed" if self.conclusion else "in_progress",
             "conclusion": self.conclusion,
             "head_sha": self.payload.get("pull_request", {}).get("head", {}).get("sha", self.sha),
             "head_branch": self.branch,
             "head_repository": {"id": FORK_ID if self.from_fork else REPOSITORY_ID},
             "pull_requests": [],
         }
-        self.actions.trigger("workflow_run", {"action": action, "workflow_run": described})
 
 
 def _worst(results):

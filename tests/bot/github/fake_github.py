@@ -29,9 +29,9 @@ class Pull:
     fork: bool
     draft: bool
     state: str = "open"
+    stack: str | None = None  # the branch that its native stack is for
     merge: str | None = None
-    merged_from: tuple | None = None
-    asked_about: tuple | None = None
+    merged_for: tuple | None = None
 
 
 @dataclass
@@ -52,6 +52,15 @@ class Issue:
     title: str
     body: str
     state: str = "open"
+    state_reason: str | None = None
+    closer: str | None = None
+
+    def close(self, reason="not_planned", by="maintainer"):
+        self.state, self.state_reason, self.closer = "closed", reason, by
+
+
+def installation_token(signature):
+    return f"ghs_4242_eyJhbGciOiJFUzI1NiJ9.eyJhdWQiOiJhdXRobmQifQ.{signature}"
 
 
 def route(method, pattern, permission):
@@ -66,6 +75,7 @@ class FakeGitHub:
     def __init__(self, remote, environment):
         self.remote, self.environment = remote, environment
         self.url = None  # set by the server
+        self.lfs = {}  # by hash
         methods = (method for kind in type(self).__mro__ for method in vars(kind).values())
         self.routes = [each for method in methods for each in getattr(method, "routes", [])]
         self.pulls, self.comments, self.statuses, self.runs, self.artifacts, self.tokens = {}, {}, [], {}, {}, {}
@@ -96,6 +106,17 @@ class FakeGitHub:
             return None
         return self.git("commit-tree", tree, "-p", base, "-p", head, "-m", "Merge")
 
+    def test_merge(self, pull):
+        """It is made again only for a new head or merge base. In a stack, it is made on that of the layer below."""
+        base = self.sha(f"refs/heads/{pull.base}")
+        if (made_for := (pull.sha, self.git("merge-base", base, pull.sha))) != pull.merged_for:
+            below = [each for each in self.pulls.values() if pull.stack and each.branch == pull.base]
+            base = self.test_merge(below[0]) if below else base
+            pull.merge, pull.merged_for = base and self.merge(base, pull.sha), made_for
+            if pull.merge:
+                self.git("update-ref", f"refs/pull/{pull.number}/merge", pull.merge)
+        return pull.merge
+
     def add_comment(self, pull, author, body):
         comment = Comment(next(self.ids), pull, author, body, *[self.now()] * 2)
         self.comments[comment.id] = comment
@@ -111,19 +132,24 @@ class FakeGitHub:
             "draft": pull.draft,
             "user": {"login": pull.author},
             "head": head | {"repo": None if pull.fork == "deleted" else repository},
-            "base": {"sha": pull.first_base_sha, "ref": pull.base, "repo": {"id": REPOSITORY_ID}},
+            "base": {
+                "sha": pull.first_base_sha,
+                "ref": pull.base,
+                "repo": {"id": REPOSITORY_ID, "default_branch": "main"},
+            },
+            "stack": pull.stack and {"base": {"ref": pull.stack, "sha": self.sha(f"refs/heads/{pull.stack}")}},
         }
 
     def issue_json(self, issue):
         urls = {"url": f"{self.api}/issues/{issue.number}", "html_url": f"{self.url}/{NAME}/issues/{issue.number}"}
-        return vars(issue) | urls | {"user": {"login": issue.author}}
+        return vars(issue) | urls | {"user": _user(issue.author)}
 
     def comment_json(self, comment):
         return {
             "id": comment.id,
             "url": f"{self.api}/issues/comments/{comment.id}",
             "html_url": f"{self.url}/{NAME}/pull/{comment.pull}#issuecomment-{comment.id}",
-            "user": {"login": comment.author, "type": "Bot" if comment.author.endswith("[bot]") else "User"},
+            "user": _user(comment.author),
             "body": comment.body,
             "created_at": comment.created,
             "updated_at": comment.updated,
@@ -131,16 +157,8 @@ class FakeGitHub:
 
     @route("GET", r"pulls/(\d+)", "pull-requests: read")
     def get_pull(self, number, **_):
-        """The merge goes stale until someone asks, and the first to ask is told that it isn't known."""
         pull = _find(self.pulls, number)
-        parents = (self.sha(f"refs/heads/{pull.base}"), pull.sha)
-        if pull.asked_about == parents != pull.merged_from:
-            pull.merge, pull.merged_from = self.merge(*parents), parents
-            if pull.merge:
-                self.git("update-ref", f"refs/pull/{number}/merge", pull.merge)
-        pull.asked_about = parents
-        mergeable = bool(pull.merge) if pull.merged_from == parents and pull.state == "open" else None
-        return self.pull_json(pull) | {"mergeable": mergeable, "merge_commit_sha": pull.merge}
+        return self.pull_json(pull) | {"mergeable": bool(self.test_merge(pull)) if pull.state == "open" else None}
 
     @route("GET", r"collaborators/([^/]+)/permission", None)
     def get_permission(self, login, **_):
@@ -174,8 +192,9 @@ class FakeGitHub:
     @route("GET", r"pulls", "pull-requests: read")
     def list_pulls(self, query, **_):
         pulls = (self.pull_json(pull) for pull in reversed(self.pulls.values()) if pull.state == "open")
-        chosen = (pull for pull in pulls if query.get("head") in (None, pull["head"]["label"]))
-        return [pull | {"updated_at": self.now()} for pull in chosen]
+        return [
+            pull | {"updated_at": self.now()} for pull in pulls if query.get("head") in (None, pull["head"]["label"])
+        ]
 
     @route("GET", r"issues", "issues: read")
     def list_issues(self, query, **_):
@@ -190,19 +209,23 @@ class FakeGitHub:
         self.issues[issue.number] = issue
         return self.issue_json(issue)
 
+    @route("GET", r"issues/(\d+)", "issues: read")
+    def get_issue(self, number, **_):
+        issue = _find(self.issues, number)
+        return self.issue_json(issue) | {"closed_by": issue.closer and _user(issue.closer)}
+
     @route("PATCH", r"issues/(\d+)", "issues: write")
     def edit_issue(self, number, body, **_):
-        vars(issue := _find(self.issues, number)).update(body, body=_checked(body["body"]))
+        issue = _find(self.issues, number)
+        if body["state"] != issue.state:
+            issue.state_reason, issue.closer = "reopened" if body["state"] == "open" else "completed", self.bot
+        vars(issue).update(body, body=_checked(body["body"]))
         return self.issue_json(issue)
 
     @route("GET", r"commits/(.+)", "contents: read")
     def get_commit(self, revision, **_):
         sha = self.sha(revision, missing=(422, "No commit found for SHA"))
         return {"sha": sha, "url": f"{self.api}/commits/{sha}"}
-
-    @route("GET", r"git/commits/([0-9a-f]+)", "contents: read")
-    def get_git_commit(self, sha, **_):
-        return {"sha": sha, "parents": [{"sha": each} for each in self.git("rev-parse", f"{self.sha(sha)}^@").split()]}
 
     @route("GET", r"compare/(.+)\.\.\.(.+)", "contents: read")
     def compare(self, base, head, **_):
@@ -213,7 +236,15 @@ class FakeGitHub:
             renamed = {"previous_filename": next(fields)} if change.startswith("R") else {}
             files.append(renamed | {"filename": next(fields)})
         status = "identical" if base == head else "ahead" if fork == base else "behind" if fork == head else "diverged"
-        return {"status": status, "files": files[:300]}
+        lines = map(str.split, self.git("rev-list", "--parents", "--reverse", f"{base}..{head}").splitlines())
+        commits = [{"sha": sha, "parents": [{"sha": each} for each in parents]} for sha, *parents in lines]
+        listed = {"commits": commits, "total_commits": len(commits), "files": files[:300]}
+        return {"status": status, "merge_base_commit": {"sha": fork}, **listed}
+
+    @route("GET", r"git/matching-refs/(.+)", "contents: read")
+    def list_refs(self, prefix, **_):
+        lines = self.git("for-each-ref", "--format=%(refname) %(objectname)", f"refs/{prefix}").splitlines()
+        return [{"ref": ref, "object": {"sha": sha}} for ref, sha in map(str.split, lines)]
 
     @route("GET", r"contents/(.+)", "contents: read")
     def get_contents(self, path, query, **_):
@@ -246,6 +277,13 @@ class FakeGitHub:
         _find(self.comments, comment_id).reactions.add(body["content"])
         return {"id": 1, **body}
 
+    @route("GET", r"actions/runs", "actions: read")
+    def list_runs(self, query, **_):
+        runs = (
+            run for run in reversed(self.runs.values()) if (run.branch, run.event) == (query["branch"], query["event"])
+        )
+        return "workflow_runs", [run.described() for run in runs]
+
     @route("GET", r"actions/runs/(\d+)", "actions: read")
     def get_run(self, run_id, **_):
         url = f"{self.api}/actions/runs/{_find(self.runs, run_id).id}"
@@ -276,6 +314,10 @@ class FakeGitHub:
     def download_artifact(self, artifact_id, **_):
         _find(self.artifacts, artifact_id)
         raise Refusal(302, f"{self.url}/blobs/{artifact_id}")
+
+
+def _user(login):
+    return {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
 
 
 def _find(table, key):

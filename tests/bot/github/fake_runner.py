@@ -15,9 +15,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 from unittest import mock
 
-from bot import cli
 from tests.bot.github.expressions import expand, holds, text
-from tests.bot.github.fake_github import NAME
+from tests.bot.github.fake_github import NAME, installation_token
+from tests.bot.in_process import run_in_process
 
 _PERFBOT = '"$RUNNER_TEMP/perfbot/bin/perfbot"'
 
@@ -36,7 +36,7 @@ class Machine:
     caches: dict = field(default_factory=dict)
     installs: dict = field(default_factory=dict)
     before_step: object = None  # a test's hook: it gets the runner and the step, and can return False to fail the step
-    made_up: object = None  # another: it gets a job and a shard, and gives the samples
+    made_up: object = None  # another: it gets a job's JSON and a shard, and gives the samples
 
 
 class Runner:
@@ -45,9 +45,9 @@ class Runner:
         self.github = run.github
         # Every job has the same paths, as on GitHub's runners; cached builds depend on that.
         self.temp, self.workspace = machine.folder / "temp", machine.folder / "workspace"
-        self.token = f"ghs_{next(self.github.ids):036}"
+        self.token = installation_token(f"{next(self.github.ids):036}")
         self.contexts = contexts | {"steps": {}, "runner": {"temp": str(self.temp)}}
-        self.contexts["github"] = contexts["github"] | {"token": self.token}
+        self.contexts["github"] = contexts["github"] | {"token": self.token, "run_attempt": run.attempt}
 
     def execute(self, cancelled):
         """The job's result, and its outputs."""
@@ -103,20 +103,10 @@ class Runner:
         if step["name"] == "Measure":
             return self._measure_once(step["run"], environment)
         words = [string.Template(word).substitute(environment) for word in shlex.split(step["run"])]
-        with (
-            mock.patch.dict(os.environ, environment, clear=True),
-            mock.patch("sys.argv", words),
-            mock.patch("signal.signal"),
-            mock.patch("bot.cli.harden_streams"),  # the streams here are no files
-            contextlib.chdir(self.workspace),
-            contextlib.redirect_stderr(io.StringIO()) as log,
-        ):
-            try:
-                cli.main()
-            except SystemExit as stop:
-                code = stop.code
-        self.run.log += log.getvalue()
-        return code == 0
+        with mock.patch.dict(os.environ, environment, clear=True), contextlib.chdir(self.workspace):
+            result = run_in_process(words)
+        self.run.log += result.stderr
+        return result.exit_code == 0
 
     def _bash(self, script, environment):
         done = subprocess.run(["bash", "-ec", script], cwd=self.workspace, env=environment, capture_output=True)
@@ -137,7 +127,7 @@ class Runner:
         job = json.loads(environment["PERFBOT_JOB"]) | {"ticket": None, "runner": None}
         key, out = (json.dumps(job), environment["SHARD"]), self.temp / "samples"
         if self.machine.made_up:
-            samples = self.machine.made_up(job, int(environment["SHARD"]))
+            samples = self.machine.made_up(environment["PERFBOT_JOB"], int(environment["SHARD"]))
             self.machine.measurements[key] = True, {"samples.json": samples.model_dump_json().encode()}
         if key not in self.machine.measurements:
             succeeded = self._bash(script, environment | {"XDG_CACHE_HOME": self.machine.environment["XDG_CACHE_HOME"]})
@@ -157,11 +147,17 @@ class Runner:
             "actions/cache/save": self._save,
             "actions/upload-artifact": self._upload,
             "actions/download-artifact": self._download,
-            "actions/upload-pages-artifact": lambda inputs: self._upload(inputs | {"name": "github-pages"}),
-            "actions/deploy-pages": lambda inputs: None,
+            "actions/upload-pages-artifact": lambda inputs: self._upload({"name": "github-pages"} | inputs),
+            "actions/deploy-pages": self._deploy,
         }
-        actions[step["uses"].partition("@")[0]](inputs)
-        return True
+        return actions[step["uses"].partition("@")[0]](inputs) is not False
+
+    def _artifacts(self, name):
+        """Those of earlier attempts at the run too."""
+        return [key for key, artifact in self.github.artifacts.items() if artifact[:2] == (self.run.id, name)]
+
+    def _deploy(self, inputs):
+        return len(self._artifacts(inputs.get("artifact_name", "github-pages"))) == 1
 
     def _checkout(self, inputs):
         sha = self.github.sha(inputs.get("ref") or self.run.sha)
@@ -170,7 +166,7 @@ class Runner:
             git init -q .
             git remote add origin {self.github.url}/{NAME}
             git fetch -q {self.github.remote.as_uri()} {wanted} {sha}
-            git checkout -q {sha}"""
+            GIT_LFS_SKIP_SMUDGE=1 git checkout -q {sha}"""
         assert self._bash(script, self.machine.environment), self.run.log
 
     def _save(self, inputs):
@@ -193,6 +189,8 @@ class Runner:
     def _upload(self, inputs):
         root = Path(inputs["path"])
         if files := {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}:
+            for key in self._artifacts(inputs["name"]) if inputs.get("overwrite") else []:
+                del self.github.artifacts[key]
             self.github.artifacts[next(self.github.ids)] = self.run.id, inputs["name"], zipped(files)
 
     def _download(self, inputs):

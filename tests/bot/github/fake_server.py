@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from unittest import mock
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
@@ -76,6 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         github = self.server.github
         try:
+            if self.headers.get("X-GitHub-Api-Version") == "2022-11-28":
+                self.violation(410, "this version of the API is being retired")
             if self.route.startswith("/blobs/"):
                 if "Authorization" in self.headers:
                     self.violation(400, "a token was sent to the blob store")
@@ -86,6 +89,10 @@ class _Handler(BaseHTTPRequestHandler):
                     {},
                     github.answer_app(self.route, self.headers["Authorization"], json.loads(self.body or "{}")),
                 )
+            if self.route.startswith("/lfs/"):
+                return 200, {}, github.lfs[self.route.removeprefix("/lfs/")]
+            if self.route == f"/{NAME}.git/info/lfs/objects/batch":
+                return self.list_lfs()
             if self.route.startswith(f"/{NAME}/"):
                 return self.serve_git()
             path = next((self.route.removeprefix(each) for each in _PREFIXES if self.route.startswith(each)), "")
@@ -126,6 +133,15 @@ class _Handler(BaseHTTPRequestHandler):
         shown = [self.server.github.comment_json(each) if isinstance(each, Comment) else each for each in shown]
         return 200, headers, {"total_count": len(items), key: shown} if key else shown
 
+    def list_lfs(self):
+        self.require("contents: read")
+        objects = [
+            each
+            | {"authenticated": True, "actions": {"download": {"href": f"{self.server.github.url}/lfs/{each['oid']}"}}}
+            for each in json.loads(self.body)["objects"]
+        ]
+        return 200, {"Content-Type": "application/vnd.git-lfs+json"}, {"objects": objects}
+
     def serve_git(self):
         """The repository is private."""
         self.require("contents: write" if "git-receive-pack" in self.path else "contents: read")
@@ -141,9 +157,8 @@ class _Handler(BaseHTTPRequestHandler):
             "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
         }
-        done = subprocess.run(
-            ["git", "http-backend"], input=self.body, env=github.environment | request, capture_output=True
-        )
+        command = ["git", "-c", f"core.hooksPath={Path(__file__).with_name('hooks')}", "http-backend"]
+        done = subprocess.run(command, input=self.body, env=github.environment | request, capture_output=True)
         head, _, body = done.stdout.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         return int(headers.pop("Status", "200")[:3]), headers, body

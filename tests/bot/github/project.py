@@ -1,16 +1,23 @@
 """A toy compiler on the fake GitHub, and what people do to it."""
 
 import contextlib
+import hashlib
+import json
 import math
+import os
 import re
 import shutil
 from collections import Counter
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from uv import find_uv_bin
 
 from bot.github.actions.install import WORKFLOWS, render
+from bot.github.jobs import Job
+from bot.github.merging import with_merges
+from bot.github.running import request_for
 from bot.plan import ROLES, Side
 from tests.bot import made_samples as made
 from tests.bot.github.fake_actions import Actions
@@ -23,8 +30,15 @@ PIN = f"git+https://example.invalid/perfbot@{'0' * 40}"
 HARMLESS = {"notes.txt": "harmless\n"}
 ANOTHER = {"more.txt": "also harmless\n"}
 BROKEN_BUILD = {"build.sh": "echo 'error: | `x` </details> @octocat' && exit 1\n"}
+needs_lfs = pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
 # Equal edits then give equal commits, which are measured only once.
 _FIXED_DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-01T00:00:00Z")
+
+
+def lfs_contents(folder):
+    """Of the repositories in it."""
+    walk = (Path(root, name) for root, _, names in os.walk(folder) for name in names)
+    return {path.read_bytes() for path in walk if path.match(".git/lfs/objects/*/*/*")}
 
 
 def slowed(times):
@@ -61,15 +75,21 @@ class Project:
         self.clone.git("push", "--quiet", "--force", self.github.remote, f"{sha}:refs/heads/{branch}")
         return sha
 
-    def open(self, files, *, fork=False, draft=False, branch="feature", base="main", **settings):
+    def open(
+        self, files, *, fork=False, draft=False, branch="feature", base="main", author="author", stack=None, **settings
+    ):
         tip, number = self.github.sha(base), len(self.github.pulls) + 1
-        pull = self.github.pulls[number] = Pull(number, branch, base, tip, tip, "author", fork, draft)
+        pull = self.github.pulls[number] = Pull(number, branch, base, tip, tip, author, fork, draft)
         self.push(pull, files, action="opened", **settings)
+        if stack:  # as on GitHub, it is opened outside of any
+            self.change(pull, "stacked", stack=stack)
         return pull
 
     def push(self, pull, files, action="synchronize", **settings):
         pull.sha = self.commit(pull.sha, files, **settings)
         self.clone.git("push", "--quiet", self.github.remote, f"{pull.sha}:refs/pull/{pull.number}/head")
+        if not pull.fork:
+            self.github.git("update-ref", f"refs/heads/{pull.branch}", pull.sha)
         return self.change(pull, action)
 
     def change(self, pull, action, changes=None, **fields):
@@ -79,6 +99,14 @@ class Project:
             "pull_request", payload, sha=pull.sha, branch=pull.branch, from_fork=bool(pull.fork)
         )
         return self.run
+
+    def in_lfs(self, name, content):
+        """The files of a commit that keeps it in Git LFS."""
+        self.clone.git("config", "core.hooksPath", os.devnull)  # the fake takes no uploads
+        self.clone.environment = self.clone.environment | {"GIT_LFS_SKIP_SMUDGE": "1"}
+        self.github.lfs[oid := hashlib.sha256(content).hexdigest()] = content
+        pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n"
+        return {".gitattributes": f"{name} filter=lfs -text\n", name: pointer}
 
     def say(self, pull, body, author="maintainer"):
         self.said = self.github.add_comment(pull.number, author, body)
@@ -92,8 +120,8 @@ class Project:
         self.actions.finish()
         return [comment.body for comment in self.comments(pull) if comment.id > self.said.id]
 
-    def enqueue(self, pull):
-        base = self.github.sha("main")
+    def enqueue(self, pull, behind=None):
+        base = behind.sha if behind else self.github.sha("main")
         sha, branch = self.github.merge(base, pull.sha), f"gh-readonly-queue/main/pr-{pull.number}-{base}"
         self.github.git("update-ref", f"refs/heads/{branch}", sha)
         group = {"head_sha": sha, "base_sha": base, "head_ref": f"refs/heads/{branch}", "base_ref": "refs/heads/main"}
@@ -103,13 +131,15 @@ class Project:
     def make_up_samples(self, names=("toy",)):
         """From now on nothing is built or timed: each row takes as long as its commit's backend.py says."""
 
-        def made_up(job, shard):
+        def made_up(text, shard):
+            request = with_merges(request_for(Job.model_validate_json(text), shard, self.github.remote))
+            job = json.loads(text) | {"base": request.base, "head": request.head}
             base, head = (slowdown_in(self.github.git("show", f"{job[role]}:backend.py")) for role in ROLES)
             sides = {
                 role: Side(backend="backend", commit=job[role], source_digest=role, overrides=job[f"{role}_options"])
                 for role in ROLES
             }
-            plan = made.plan(names, **{key: job[key] for key in ("suite", "shards", "resolution")}, **sides)
+            plan = made.plan(names, **{key: job[key] for key in ("suite", "shards", "resolution", "merged")}, **sides)
             changes = {name: base / head * (1 - index / 1000) - 1 for index, name in enumerate(names)}
             rows = (made.row(row.name, changes[row.name]) for row in plan.rows_of(shard))
             return made.samples(*rows, plan=plan, shard=shard)
@@ -160,7 +190,6 @@ def toy_project(repository, model, measurements, prepare=None):
     project = Project(repository, measurements)
     with (
         mock.patch("bot.github.retries.FIRST_PAUSE", 0.001),
-        mock.patch("bot.github.planning.MERGE_POLL_SECONDS", 0),
         contextlib.closing(project.server),
     ):
         yield project

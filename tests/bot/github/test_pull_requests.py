@@ -8,6 +8,7 @@ from dataclasses import replace
 import onnx
 import pytest
 
+from tests.bot.github.fake_actions import FIRST_TIMER
 from tests.bot.github.project import ANOTHER, BROKEN_BUILD, HARMLESS, slowed
 
 
@@ -65,7 +66,8 @@ def test_what_others_pushed_to_the_base_is_not_blamed_on_it(project):
 
     assert project.state(pull.sha) == "success"
     plan = samples_of(project, project.run)[0]["plan"]
-    assert (plan["base"]["commit"], plan["head"]["commit"]) == (tip, project.github.merge(tip, pull.sha))
+    assert (plan["base"]["commit"], plan["merged"]) == (tip, [tip, pull.sha])
+    assert plan["head"]["commit"] not in plan["merged"]
 
 
 def test_a_draft_waits_until_it_is_ready(project):
@@ -76,6 +78,64 @@ def test_a_draft_waits_until_it_is_ready(project):
     project.change(pull, "ready_for_review", draft=False)
     project.actions.finish()
     assert project.state(pull.sha) == "success"
+
+
+@pytest.mark.parametrize("late", ["a draft", "an older commit"])
+def test_a_run_that_starts_out_of_order_does_not_cancel_the_real_one(project, late):
+    project.make_up_samples()
+    pull = project.open(HARMLESS, draft=True)
+    older = replace(pull, draft=False)
+    project.push(pull, ANOTHER)
+    real = project.change(pull, "ready_for_review", draft=False).advance()
+    project.change(replace(pull, draft=True) if late == "a draft" else older, "synchronize").advance()
+    project.actions.finish("workflow_run")
+    project.actions.finish()
+
+    assert (real.conclusion, project.state(pull.sha)) == ("success", "success")
+
+
+def test_a_first_time_contributor_is_told_that_the_run_needs_approval(project):
+    project.make_up_samples()
+    project.push_to("main", fail_on=["regression"])
+    pull = project.open(HARMLESS, fork=True, author=FIRST_TIMER)
+    project.actions.finish()
+    assert (project.state(pull.sha), "approves them" in project.report(pull)) == ("error", True)
+
+    project.run.start()
+    project.actions.finish()
+    assert project.states(pull.sha) == ["error", "pending", "success"]
+
+
+def test_a_run_that_is_cancelled_does_not_pass_where_failed_runs_do(project):
+    project.push_to("main", fail_on=["regression"])
+    pull = project.open(slowed(4))
+    project.run.advance().cancelled = True
+    project.actions.finish()
+
+    assert project.state(pull.sha) == "error"
+
+
+def test_a_re_run_is_not_judged_by_the_samples_of_an_earlier_attempt(project):
+    project.make_up_samples()
+    pull = project.open(HARMLESS)
+    project.actions.finish()
+    project.machine.before_step = lambda runner, step: step.get("name") != "Measure"
+    project.run.start()
+    project.actions.finish()
+
+    assert project.states(pull.sha) == ["pending", "success", "pending", "error"]
+
+
+def test_a_regression_in_a_run_that_then_fails_does_not_pass_where_failed_runs_do(project):
+    project.make_up_samples()
+    project.push_to("main", fail_on=["regression"])
+    pull = project.open(slowed(4))
+    project.actions.finish()
+    project.machine.before_step = lambda runner, step: step.get("name") != "Measure"
+    project.run.start()
+    project.actions.finish()
+
+    assert (project.state(pull.sha), "an earlier attempt" in project.report(pull)) == ("failure", True)
 
 
 def test_a_new_base_measures_again_and_a_new_title_does_nothing(project):
@@ -189,7 +249,11 @@ def test_a_conflict_is_named(project):
 
     assert project.state(pull.sha) == "error"
     assert "Resolve the conflict with `main`" in project.report(pull)
-    assert "merge conflict" in project.ask(pull, "/benchmark")[0]
+
+    project.push_to("main", {"notes.txt": None})  # GitHub still says that it conflicts
+    project.make_up_samples()
+    project.ask(pull, "/benchmark")
+    assert (project.state(pull.sha), pull.merge) == ("success", None)
 
 
 def test_a_failed_build_fails_the_status_and_shows_its_log(project):
@@ -328,13 +392,15 @@ def test_the_status_is_set_even_if_the_comment_is_refused(project):
     assert "issue is locked" in list(project.github.runs.values())[-1].log
 
 
-@pytest.mark.parametrize(("forks", "order"), [((False, False), -1), ((True, True), -1), ((False, True), 1)])
+@pytest.mark.parametrize(
+    ("forks", "order"), [((False, False), -1), ((True, True), -1), ((False, True), 1), ((True, True), 1)]
+)
 def test_pull_requests_with_one_head_pass_only_if_both_do(project, forks, order):
     project.make_up_samples()
     project.push_to("lenient", fail_on=[])
     strict = project.open(slowed(4), fork=forks[0])
     runs = [project.run.advance()]
-    lenient = project.github.pulls[2] = replace(strict, number=2, base="lenient", fork=forks[1])
+    lenient = project.github.pulls[2] = replace(strict, number=2, branch="copy", base="lenient", fork=forks[1])
     runs.append(project.change(lenient, "opened").advance())
     project.actions.finish("workflow_run")
     for run in runs[::order]:
@@ -343,8 +409,6 @@ def test_pull_requests_with_one_head_pass_only_if_both_do(project, forks, order)
     assert project.state(strict.sha) == "failure"
 
     project.ask(strict, "/benchmark accept it is worth it")
-    if forks[0] != forks[1]:  # the fork's run holds the status, and can't be found from the other side
-        project.ask(lenient, "/benchmark")
     assert project.state(strict.sha) == "success"
 
 

@@ -8,6 +8,7 @@ import cmarkgfm
 import pytest
 from cmarkgfm.cmark import Options
 
+from tests.bot.github.fake_github import installation_token
 from tests.bot.github.fake_runner import zipped
 from tests.bot.github.project import BROKEN_BUILD, HARMLESS, slowed
 
@@ -89,6 +90,14 @@ def test_a_build_log_stays_text(project):
     assert_stays_text(project, project.comments(pull)[0].body, "error: | `x` </details> @octocat")
 
 
+def test_no_part_of_a_token_reaches_a_comment(project):
+    token = installation_token("c2lnbmF0dXJl")
+    pull = project.open(HARMLESS)
+    rewrite_upload(project, lambda samples: zipped({"error.txt": f"it sent {token}. Then it failed"}))
+
+    assert "it sent ***. Then it failed" in project.report(pull)
+
+
 def test_a_branch_name_and_a_mistaken_command_stay_text(project):
     branch = "a|`b`<img>@octocat#1$(id)"
     project.push_to(branch)
@@ -135,7 +144,11 @@ FORGERIES = {
     "other options": edited(lambda samples: samples["plan"]["base"].update(overrides={"slow": True})),
     "other rows or tolerances": edited(lambda samples: samples["plan"]["rows"][0].update(tolerance=0.9)),
     "other commits": edited(lambda samples: samples["plan"]["base"].update(commit=samples["plan"]["head"]["commit"])),
-    "are not of": edited(lambda samples: samples["plan"]["head"].update(commit=samples["plan"]["base"]["commit"])),
+    "have other commits": edited(
+        lambda samples: samples["plan"]["head"].update(commit=samples["plan"]["base"]["commit"])
+    ),
+    "are not of": edited(lambda samples: samples["plan"]["merged"].reverse()),
+    "merged into main": edited(lambda samples: samples["plan"].update(merged=samples["plan"]["merged"][1:] * 2)),
     "does not hold perfbot samples": edited(lambda samples: samples.update(rows="none")),
     "no readable samples": lambda samples: b"not a zip",
     "holds no readable": lambda samples: zipped({"samples.json": json.dumps(samples)}, zipfile.ZIP_BZIP2),

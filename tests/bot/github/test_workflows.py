@@ -43,7 +43,7 @@ def test_the_steps_run_from_the_install_to_the_comment(compiler_repository, make
     steps = [step for run in project.github.runs.values() for step in run.steps]
     measuring = [(environment, permissions) for name, environment, permissions in steps if name == "Measure"]
     assert [permissions for _, permissions in measuring] == [{"contents": "read"}] * 2
-    assert not [value for environment, _ in measuring for value in environment.values() if "ghs_0" in value]
+    assert not [value for environment, _ in measuring for value in environment.values() if "ghs_4242" in value]
 
 
 def test_our_own_workflows_install_the_bot_of_the_base(compiler_repository, matmul_model):

@@ -7,7 +7,7 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tests.bot.github.fake_github import FakeGitHub, Refusal, route
+from tests.bot.github.fake_github import FakeGitHub, Refusal, installation_token, route
 
 APP_ID, SLUG, INSTALLATION = "4242", "acme-perfbot", 7
 PERMISSIONS = {"checks": "write", "pull-requests": "write", "issues": "write", "contents": "read"}  # as in the docs
@@ -32,7 +32,7 @@ class FakeApp(FakeGitHub):
         except jwt.InvalidTokenError as error:
             raise Refusal(401, "A JSON web token could not be decoded") from error
         if path.endswith(f"/installations/{INSTALLATION}/access_tokens"):
-            token = f"ghs_{secrets.token_hex(18)}"
+            token = installation_token(secrets.token_hex(18))
             self.tokens[token] = body.get("permissions") or PERMISSIONS
             return {"token": token, "expires_at": "2099-01-01T00:00:00Z"}
         return {"id": INSTALLATION} if path.endswith("/installation") else {"id": int(APP_ID), "slug": SLUG}
@@ -68,8 +68,3 @@ class FakeApp(FakeGitHub):
     @route("GET", r"issues/comments", "pull-requests: read")
     def list_all_comments(self, query, **_):
         return [self.comment_json(each) for each in self.comments.values() if each.updated >= query.get("since", "")]
-
-    @route("GET", r"git/matching-refs/(.+)", "contents: read")
-    def list_refs(self, prefix, **_):
-        lines = self.git("for-each-ref", "--format=%(refname) %(objectname)", f"refs/{prefix}").splitlines()
-        return [{"ref": ref, "object": {"sha": sha}} for ref, sha in map(str.split, lines)]

@@ -172,6 +172,13 @@ class Installation(Project):
         self._is_delivering = True
 
     @contextlib.contextmanager
+    def holding(self):
+        """Meanwhile, the stand-in ends no run."""
+        (hold := self.folder / "hold").touch()
+        yield
+        hold.unlink()
+
+    @contextlib.contextmanager
     def outage(self):
         """Of the API and of git. Half of the requests are carried out, and only their answers are lost."""
         self.server.choose_fault = lambda *_: ("502", "502 after")[len(self.server.requests) % 2]
