@@ -4,15 +4,17 @@ import logging
 
 from bot.github import outcomes
 from bot.github.client import Client
-from bot.github.concluding import cancellation, conclude
+from bot.github.concluding import cancellation, conclude, unmeasured
 from bot.github.outcomes import Outcome
 from bot.github.publishing import publish
+from bot.github.retries import GitHubError
+from bot.github.statuses import pending_run, set_status
 from bot.history.commands import Bisection
 from bot.history.wording import bisect_page
 from bot.samples import Samples
 from bot.service.context import Context, part_prefix
 from bot.service.nights import finish_night
-from bot.service.store import NIGHT, Part, StoredRun
+from bot.service.store import NIGHT, UNREPORTED, Part, StoredRun
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +28,7 @@ def show(context: Context, run: str, stage: str, title: str, summary: str) -> No
 
 def finish(context: Context, run: str) -> None:
     stored = context.store.run(int(run))
-    if stored.state != "active":
+    if stored.state != "active" and not (stored.headline.startswith(UNREPORTED) and stored.pull != NIGHT):
         return
     # The others are the races of a search.
     parts = [
@@ -34,19 +36,26 @@ def finish(context: Context, run: str) -> None:
     ]
     try:
         headline = finish_night(context, stored, parts) if stored.pull == NIGHT else _report(context, stored, parts)
-    except Exception as error:  # it has outlasted any outage, so another attempt would end the same
-        headline = f"Not reported: {outcomes.cause_of(error)}"
+    except Exception as error:
+        headline = UNREPORTED + outcomes.cause_of(error)
     context.store.update_run(stored.id, state="done", headline=headline)
     _log.info("Run %d has ended. %s", stored.id, headline)
 
 
 def _report(context: Context, stored: StoredRun, parts: list[Part]) -> str:
-    github = context.app.client(stored.repository)
+    github, ticket = context.app.client(stored.repository), stored.job.ticket
     try:
-        outcome = _outcome(context, github, stored, parts)
+        try:
+            outcome = _outcome(context, github, stored, parts)
+        except GitHubError:  # not a failed run, which `fail_on` may let pass: its samples are judged on the next try
+            raise
+        except Exception as error:
+            outcome = outcomes.failure(outcomes.cause_of(error))
+        publish(github, ticket, outcome)
     except Exception as error:
-        outcome = outcomes.failure(outcomes.cause_of(error))
-    publish(github, stored.job.ticket, outcome)
+        if not ticket.aside and pending_run(github, ticket.sha) == ticket.run:  # it may be the report that is refused
+            set_status(github, ticket.sha, ticket.run, "error", UNREPORTED + outcomes.cause_of(error))
+        raise
     return outcome.page.headline
 
 
@@ -56,7 +65,7 @@ def _outcome(context: Context, github: Client, stored: StoredRun, parts: list[Pa
     results = [context.store.result(part.id) for part in parts if not part.failure]
     errors = [part.failure for part in parts if part.failure]
     if not results:
-        return outcomes.failure(errors[0])
+        return unmeasured(github, stored.job.ticket, errors[0] if errors else "its samples are no longer kept")
     if stored.job.bisect:
         found = Bisection.model_validate_json(results[0])
         return Outcome(found.overall.verdict, bisect_page(found.overall, found.changes, found.culprit))

@@ -21,12 +21,14 @@ from bot.service.deliveries import Delivery
 from bot.service.pages import pages_app
 from bot.service.queues import Work
 from bot.service.repeating import repeat
+from bot.service.republishing import Republisher
 from bot.service.watching import Watcher
 from bot.service.webhook import webhook_app
 
 _ROUND_SECONDS = 0.5
 _STALLED_SECONDS = 30
 _CATCH_UP_SECONDS = 300
+_REPUBLISH_SECONDS = 30
 _log = logging.getLogger(__name__)
 
 
@@ -61,6 +63,7 @@ def serve(
         if not (context.settings.sites / repository / "index.html").exists():  # as after a restore
             threading.Thread(target=nights.draw_dashboard, args=(context, repository), daemon=True).start()
     repeat(make_round, _ROUND_SECONDS)
+    repeat(Republisher(context).make_round, _REPUBLISH_SECONDS)
     repeat(watcher.forget_old_runs, 3600)
     # A delivery gives up the interpreter at each call to the database, and must not wait long to have it back.
     sys.setswitchinterval(0.0005)

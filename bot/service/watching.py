@@ -49,6 +49,10 @@ def places(context: Context) -> list[Place]:
     return sorted(found, key=lambda place: place.position or 0)
 
 
+def finishing_turn(run: StoredRun) -> Turn:
+    return Turn("finish", run.repository, run.pull, f"finish-{run.id}", [str(run.id)])
+
+
 class Watcher:
     def __init__(self, context: Context) -> None:
         self._context, self._queues = context, context.queues
@@ -63,9 +67,7 @@ class Watcher:
             if run.stopped and place.work:
                 self._queues.cancel([each.id for each in place.work])
             elif not place.work:
-                self._queues.add_unless_open(
-                    Turn("finish", run.repository, run.pull, f"finish-{run.id}", [str(run.id)])
-                )
+                self._queues.add_unless_open(finishing_turn(run))
             elif run.pull != NIGHT and not run.job.ticket.aside:
                 self._show(place)
         self._shown = {each.run.id: self._shown[each.run.id] for each in current if each.run.id in self._shown}

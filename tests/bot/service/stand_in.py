@@ -1,6 +1,7 @@
 """`perfbot serve` with made-up timings in place of the jail, so that its other parts can be tested quickly.
 
-A commit takes as long as its backend.py says. While a head has a file named `hold`, its run doesn't end.
+A commit takes as long as its backend.py says. A run doesn't end while its head has a file named `hold`, or there is
+one beside the data folder. The last task is written there too.
 """
 
 import os
@@ -19,7 +20,10 @@ from tests.bot.history.simulated import Truth, World
 
 def _run(jail, order, scratch, cache):
     git, request = Git(order.clone), order.task.request(order.clone)
-    while git.ask("cat-file", "-e", f"{request.head}:hold") is not None:
+    jail._settings.data.with_name("last-task.json").write_text(order.task.model_dump_json())
+    while (
+        git.ask("cat-file", "-e", f"{request.head}:hold") is not None or jail._settings.data.with_name("hold").exists()
+    ):
         yield Message(progress="Holding | @octocat")
         time.sleep(0.1)
     with tempfile.TemporaryDirectory() as folder:
@@ -27,17 +31,15 @@ def _run(jail, order, scratch, cache):
     for commit in (request.base, request.head):
         world.truths[commit] = Truth(times={"toy": slowdown_in(git.run("show", f"{commit}:backend.py"))})
     samples = world.measure(replace(request, models=["toy"]), None)
-    yield Message(
-        end="done",
-        samples=samples.model_copy(update={"plan": samples.plan.model_copy(update={"suite": request.suite})}),
-    )
+    plan = samples.plan.model_copy(update={"suite": request.suite, "merged": request.merged})
+    yield Message(end="done", samples=samples.model_copy(update={"plan": plan}))
 
 
 if __name__ == "__main__":
     with (
         mock.patch.multiple("bot.service.jail.Jail", run=_run, check=mock.Mock()),
         mock.patch("bot.service.measuring._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
-        mock.patch("bot.github.planning.MERGE_POLL_SECONDS", 0),
+        mock.patch("bot.service.server._REPUBLISH_SECONDS", 0.2),
         mock.patch("bot.github.retries.FIRST_PAUSE", 0.001),
         mock.patch("bot.service.server._ROUND_SECONDS", 0.1),
         mock.patch("bot.service.races._POLL_SECONDS", 0.05),

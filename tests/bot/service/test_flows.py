@@ -1,5 +1,6 @@
 """One server on SQLite, with made-up timings. The tests share it, each with pull requests of its own."""
 
+import json
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -7,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 import requests
 
-from tests.bot.github.project import ANOTHER, HARMLESS, slowed
+from tests.bot.github.project import ANOTHER, HARMLESS, lfs_contents, needs_lfs, slowed
 from tests.bot.service import scenarios
 from tests.bot.service.harness import STAND_IN, signed, toy_installation, wait_for
 from tests.conftest import PROJECT, Repository
@@ -145,6 +146,68 @@ def test_a_base_from_elsewhere_stays_out_of_the_shared_cache(app):
     for base, has_own_cache in ((app.github.sha("main"), False), (other.sha, True)):
         assert "OK to merge" in app.reply(pull, f"/benchmark base={base}")
         assert cache.exists() == has_own_cache
+
+
+def test_the_layer_below_in_a_stack_is_not_trusted_before_or_after_it_is_joined(app):
+    def base_of_last_run():
+        return json.loads((app.folder / "last-task.json").read_text())["owners"]["base"]
+
+    assert app.ended(app.open({"plain.txt": ""}).sha) and base_of_last_run() == "trusted"
+    app.open({"lower.txt": ""}, branch="lower", draft=True, fail_on=[])
+    upper = app.open(slowed(5), branch="upper", base="lower")
+    assert (app.ended(upper.sha)["conclusion"], base_of_last_run()) == ("success", f"pull-{upper.number}-base")
+    assert (app.processes[0].data / f"caches/acme/compiler/pull-{upper.number}-base").exists()
+
+    app.change(upper, "stacked", stack="main")
+    wait_for(lambda: [check["conclusion"] for check in app.checks(upper.sha)] == ["success", "failure"])
+    assert base_of_last_run() == f"pull-{upper.number}-base"
+
+
+@needs_lfs
+def test_a_private_repositorys_lfs_content_is_fetched_for_the_sandbox(app):
+    with app.holding():
+        pull = app.open(app.in_lfs("weights.bin", b"new"))
+        wait_for(lambda: lfs_contents(app.processes[0].data) == {b"new"})
+    assert app.ended(pull.sha)["conclusion"] == "success"
+
+
+def test_samples_that_cannot_be_judged_yet_do_not_pass_as_a_failed_run(app):
+    app.push_to("lenient", fail_on=["regression"])
+    with app.holding():
+        pull = app.open(slowed(6), base="lenient")
+        wait_for(lambda: _title(app, pull) == "Measuring")
+        app.server.choose_fault = lambda method, path: "suspended" if path.endswith("suite.toml") else None
+    assert app.ended(pull.sha)["conclusion"] == "failure"
+    app.server.choose_fault = lambda *_: None
+
+    wait_for(lambda: "1 slower" in _title(app, pull))
+
+
+@pytest.mark.parametrize(
+    ("refused", "fork", "conclusion"),
+    [
+        ("", False, "success"),
+        ("/comments", False, "success"),
+        ("/contents", False, "success"),
+        ("/check-runs", True, "action_required"),
+    ],
+)
+def test_a_result_that_github_refuses_is_published_once_it_stops(app, refused, fork, conclusion):
+    def refuse():
+        app.server.choose_fault = lambda method, path: "suspended" if refused in path else None
+
+    if fork:  # it is answered without being measured
+        refuse()
+    with app.holding():
+        pull = app.open({"refused.txt": refused}, fork=fork)
+        wait_for(lambda: fork or _title(app, pull) == "Measuring")
+        refuse()
+    wait_for(lambda: app.query("select 1 from perfbot_runs where headline like 'Not reported%'"))
+    app.server.choose_fault = lambda *_: None
+
+    wait_for(lambda: not app.query("select 1 from perfbot_runs where headline like 'Not reported%' or state != 'done'"))
+    assert [check["conclusion"] for check in app.checks(pull.sha)] == [conclusion]
+    assert app.checks(pull.sha)[0]["output"]["summary"].strip() == app.report(pull)
 
 
 def test_after_a_kill_and_an_outage_it_catches_up_and_makes_up_for_the_night(app):
