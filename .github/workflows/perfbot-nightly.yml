@@ -168,6 +168,7 @@ jobs:
       queue: max
     outputs:
       site: ${{ steps.site.outcome }}
+      artifact: github-pages-${{ github.run_attempt }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -212,6 +213,7 @@ jobs:
       - uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
         if: ${{ !cancelled() && needs.plan.outputs.pages && steps.site.outcome == 'success' }}
         with:
+          name: github-pages-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
 
   # Only with `pages = true`, as it replaces the repository's site, which may be public.
@@ -230,3 +232,5 @@ jobs:
       queue: max
     steps:
       - uses: actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0
+        with:
+          artifact_name: ${{ needs.record.outputs.artifact }}

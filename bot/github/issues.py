@@ -1,6 +1,7 @@
 """The bot's issues. Each opens with a hidden key, which makes it unique, and the state that the bot left it in."""
 
 import re
+from dataclasses import replace
 
 from bot.github.client import Client, Issue
 
@@ -12,25 +13,26 @@ class Tracker:
         self._github = github
         self._issues = self._read()
 
-    def url(self, key: str) -> str | None:
-        return self._issues[key].url if key in self._issues else None
-
     def left_open(self) -> list[str]:
-        """The keys of those that are open, and not because a person has reopened them."""
-        return [key for key, issue in self._issues.items() if issue.is_open and _was_left_open(issue)]
+        """The keys of those that the bot has not closed, whatever people have done to them since."""
+        return [key for key, issue in self._issues.items() if _was_left_open(issue)]
 
-    def is_closed_by_a_person(self, key: str) -> bool:
+    def is_declined(self, key: str) -> bool:
+        """A merge that says "Fixes #N" closes an issue as completed, and a bot for stale issues as not planned."""
         issue = self._issues.get(key)
-        return issue is not None and not issue.is_open and _was_left_open(issue)
+        if not (issue and issue.is_not_planned and _was_left_open(issue)):
+            return False
+        return self._github.was_closed_by_a_person(issue.number)
 
     def open(self, key: str, title: str, text: str) -> str:
-        """Opens the issue or brings it up to date, and gives its address."""
+        """Opens the issue, reopens it or brings it up to date, and gives its address."""
         body = f"<!-- perfbot:1 {key} open -->\n{text}"
         if key not in self._issues:
             self._issues[key] = self._github.create_issue(title, body, lambda: self._read().get(key))
         issue = self._issues[key]
-        if issue.body.rstrip() != body.rstrip():
+        if not issue.is_open or issue.body.rstrip() != body.rstrip():
             self._github.edit_issue(issue.number, body, title=title)
+            self._issues[key] = replace(issue, body=body, is_open=True, is_not_planned=False)
         return issue.url
 
     def close(self, key: str, reason: str) -> None:

@@ -27,18 +27,22 @@ def announce(github: Client, state: State, run: Run) -> None:
         pull = github.merged_pull(culprit.sha) if culprit and has_news else None
         thread = Thread(github, pull) if pull else None
         accepted = list(_accepted_in(thread, regression)) if thread else []
-        if accepted := list(regression.open) if tracker.is_closed_by_a_person(key) else accepted:
+        if tracker.is_declined(key):  # whoever closed it has not seen what this run found
+            unseen = {symptom.name for blame in run.found if blame.key == key for symptom in blame.symptoms}
+            accepted += [name for name in regression.open if name not in unseen and name not in accepted]
+        if accepted:
             run.accepted.setdefault(key, []).extend(accepted)
             state.add_decisions({key: accepted}, {})
-        if regression.open and (has_news or key in run.recovered):
+        if regression.open:
             page = wording.issue_page(regression)
             url = tracker.open(key, wording.issue_title(regression), fit(page, _ROOM))
             if thread:
                 _tell(thread, key, render_line(wording.pull_notice(regression, url)))
-            run.issues[key] = regression.issue = url
+            if url != regression.issue or has_news:
+                run.issues[key] = regression.issue = url
 
     failing = f"{_FAILING}{state.failures[0].id}" if len(state.failures) >= FAILURES_FOR_AN_ISSUE else None
-    if failing and not tracker.url(failing):
+    if failing and not tracker.is_declined(failing):
         tracker.open(failing, "The nightly benchmark keeps failing", fit(wording.failure_page(state.failures), _ROOM))
     for key in tracker.left_open():
         if key.startswith(_FAILING) and not state.failures:

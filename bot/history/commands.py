@@ -7,6 +7,7 @@ from bot.builds.revisions import resolve_head
 from bot.errors import InputError
 from bot.history import commits
 from bot.history.bisect import Bisector
+from bot.history.fetching import fetch_needed
 from bot.history.night import measure_night
 from bot.history.planning import plan_night, plan_past
 from bot.history.racer import Racer
@@ -66,6 +67,9 @@ def nightly(
 ) -> Run:
     git, head = racer.git, resolve_head(racer.git, "HEAD").commit
     keys = [_open_key(state, text) for text in accept]
+    fetch_needed(
+        git, history, state.needed_commits() | {each for each in (anchor or racer.config.anchor, since) if each}
+    )
     earlier = commits.since(git, since, head) if since else []
     for previous, sha in zip(earlier[:1] + earlier, earlier, strict=False):
         if sha in state.commits or sha == head:

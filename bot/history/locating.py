@@ -28,26 +28,31 @@ def open_history(folder: Path | None, branch: str | None, tell: Tell, *, to_writ
     if not folder and not branch and "GITHUB_RUN_ID" not in os.environ:
         raise InputError("name a history: a folder with --history, or a branch of origin with --branch")
     with contextlib.ExitStack() as stack:
+        credentials = _credentials(stack)
         if folder:
             _check_folder(folder, may_be_new=to_write)
             if to_write:
                 folder.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(only_writer(folder / ".lock", tell))
-            yield Folder(folder, tell)
+            yield Folder(folder, tell, credentials)
             return
-        # PyGithub is slow to import, and a folder has no use for it.
-        from bot.github.actions import context
-        from bot.github.running import git_credentials
         from bot.history.branch import on_branch
 
         git = Git.containing(Path.cwd())
         if to_write:
             stack.enter_context(only_writer(git.root / git.run("rev-parse", "--git-common-dir") / "perfbot.lock", tell))
-        credentials: tuple[str, ...] = ()
-        if _has_token():
-            server, token = context.setting("GITHUB_SERVER_URL"), context.setting("GITHUB_TOKEN")
-            credentials = stack.enter_context(git_credentials(f"{server}/", token))
         yield stack.enter_context(on_branch(git, branch or _DEFAULT_BRANCH, credentials, tell))
+
+
+def _credentials(stack: contextlib.ExitStack) -> tuple[str, ...]:
+    if not _has_token():
+        return ()
+    # PyGithub is slow to import, and has no use outside Actions.
+    from bot.github.actions import context
+    from bot.github.running import git_credentials
+
+    server, token = context.setting("GITHUB_SERVER_URL"), context.setting("GITHUB_TOKEN")
+    return stack.enter_context(git_credentials(f"{server}/", token))
 
 
 def _check_folder(folder: Path, *, may_be_new: bool) -> None:

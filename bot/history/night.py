@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from bot.history.bisect import Bisector
@@ -17,6 +17,8 @@ from bot.processes.environment import scrub
 from bot.series import installed_peers
 
 _PEER_RESOLUTION = 0.05
+_MOST_CAUSE = 500  # characters
+_WAY_OUT = "If that lasts, set `anchor` in the config, or --anchor, to a commit that works, such as HEAD's."
 
 
 def measure_night(racer: Racer, night: Night) -> Results:
@@ -25,6 +27,9 @@ def measure_night(racer: Racer, night: Night) -> Results:
     for task in night.tasks:
         by_base[task.base].append(task)
     for base, tasks in by_base.items():
+        if not racer.git.commit(base):
+            _add_lost(results, {task.row: f"{base[:7]} is no longer in the repository" for task in tasks})
+            continue
         with _noting(results):
             steps = race_steps(racer, night.commit.sha, tasks)
             # Before anything is kept: if the search breaks off, the next night must meet the step again.
@@ -32,11 +37,11 @@ def measure_night(racer: Racer, night: Night) -> Results:
             results.points.extend(steps.points)
             results.races.extend(steps.races)
             results.found.extend(blames)
+            _add_lost(results, steps.lost)
     if night.anchor and results.points:
         with _noting(results):
             _add_recoveries(racer, night, results)
-        with _noting(results):
-            _add_drift(racer, night, night.anchor, results)
+        _add_drift(racer, night, night.anchor, results)
     if racer.config.race_peers and any(point.rate for point in results.points):
         with _noting(results):
             results.points[:] = _with_peers(racer, night.commit.sha, results.points)
@@ -51,13 +56,26 @@ def _noting(results: Results) -> Iterator[None]:
         results.errors.append(scrub(str(error)))
 
 
+def _add_lost(results: Results, causes: Mapping[str, str]) -> None:
+    results.lost.extend(causes)
+    _add_errors(results, "Not compared", causes)
+
+
+def _add_errors(results: Results, what: str, causes: Mapping[str, str]) -> None:
+    """`causes` are by row. The rows come last, as a long error is cut."""
+    for cause in dict.fromkeys(causes.values()):
+        rows = ", ".join(name for name in causes if causes[name] == cause)
+        results.errors.append(scrub(f"{what}, as {cause[:_MOST_CAUSE]}. {_WAY_OUT} Rows: {rows}"))
+
+
 def _add_recoveries(racer: Racer, night: Night, results: Results) -> None:
     """A symptom has gone if two races against the last good commit both show that."""
-    working = {point.name for point in results.points if point.rate}
+    setups = {point.name: point.setup for point in results.points if point.rate}
     groups = defaultdict[tuple[str, str, float, str], list[Symptom]](list)
     for watch in night.watches:
         symptom = watch.symptom
-        if symptom.kind != "drift" and symptom.rows[0] in working and racer.git.commit(watch.good):
+        setup = setups.get(symptom.rows[0])
+        if symptom.kind != "drift" and setup and watch.setup in (None, setup) and racer.git.commit(watch.good):
             alone = symptom.name if symptom.kind == "mean" else ""
             fineness = racer.resolution / (1 if resolution_for(symptom, racer.resolution) >= racer.resolution else 2)
             groups[watch.key, watch.good, fineness, alone].append(symptom)
@@ -73,16 +91,14 @@ def _add_recoveries(racer: Racer, night: Night, results: Results) -> None:
 def _add_drift(racer: Racer, night: Night, anchor: str, results: Results) -> None:
     head = night.commit.sha
     watched = {watch.symptom.rows[0]: watch for watch in night.watches if watch.symptom.kind == "drift"}
-    points = list(results.points)
-    # If the races fail, a step must still be behind the reference, or it would be reported again as drift.
-    results.points[:] = [
-        point.model_copy(update={"drift": point.drift.model_copy(update={"reference": head, "change": None})})
-        if point.drift and point.stepped
-        else point
-        for point in points
-    ]
-    drifts = race_drift(racer, head, points, watched)
+    points, tasks = list(results.points), {task.row: task for task in night.tasks}
+    untried = {
+        each.name for each in points if tasks[each.name].is_new_reference or tasks[each.name].model != each.model_digest
+    }
+    drifts = race_drift(racer, head, points, watched, untried)
     results.points[:] = [each.model_copy(update={"drift": drifts.rows.get(each.name, each.drift)}) for each in points]
+    results.unclear_drift.extend(drifts.unclear)
+    _add_errors(results, "Drift is unknown", drifts.unknown)
     for name in drifts.recovered:
         results.recovered.setdefault(watched[name].key, []).append(watched[name].symptom.name)
     if symptoms := [Symptom(kind="drift", rows=(name,), change=drifts.rows[name].change) for name in drifts.sunk]:

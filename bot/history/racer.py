@@ -44,6 +44,10 @@ class Racer:
         return cls(git, request, config, [row.name for row in rows], chosen, progress)
 
     @property
+    def suite(self) -> str:
+        return self.request.suite or self.config.nightly_suite
+
+    @property
     def resolution(self) -> float:
         return self.request.resolution or self.config.resolution
 

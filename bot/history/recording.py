@@ -34,12 +34,15 @@ def join(racer: Racer, night: Night, shards: Sequence[Results], errors: Sequence
         past=night.anchor is None,
         anchor=night.anchor,
         repository_url=commits.web_address(racer.git),
+        suite=racer.suite,
         suite_rows=list(racer.suite_rows),
         points=[points[name] for name in due if name in points],
         gaps=[name for name in due if name not in points],
         races=[race for shard in shards for race in shard.races],
         found=[blame for shard in shards for blame in shard.found],
         recovered=recovered,
+        lost=[name for shard in shards for name in shard.lost],
+        unclear_drift=[name for shard in shards for name in shard.unclear_drift],
         errors=list(dict.fromkeys([*errors, *(error for shard in shards for error in shard.errors)])) if due else [],
     )
 

@@ -88,6 +88,16 @@ class Point(Record):
     peers: Keyed[str, Ratio] = Field(default_factory=dict)  # our throughput over each one's
     kernels: Keyed[str, float] = Field(default_factory=dict)  # seconds in each kind of kernel
 
+    @property
+    def setup(self) -> str:
+        """What tells apart two suites' rows of one name."""
+        return f"{self.model_digest} {self.batch} {self.threads} {self.tolerance}"
+
+    @property
+    def is_unclear(self) -> bool:
+        """Its races settled nothing. One that fails is a regression, or has never run."""
+        return not self.settled and (bool(self.rate) or (self.speed != "unavailable" and not self.reported))
+
 
 class Race(Record):
     purpose: Literal["step", "confirmation"]
@@ -103,6 +113,8 @@ class Results(Record):
     found: Items[Blame] = Field(default_factory=list)
     recovered: Keyed[Key, Items[str]] = Field(default_factory=dict)  # the names of symptoms
     errors: Items[str] = Field(default_factory=list)
+    lost: Items[RowName] = Field(default_factory=list)  # their base is gone, or no longer runs them
+    unclear_drift: Items[RowName] = Field(default_factory=list)  # past the resolution, but within its error
 
 
 class Run(Results):
@@ -112,6 +124,7 @@ class Run(Results):
     past: bool = False  # filled in behind later runs, so it is only shown
     anchor: Sha | None = None
     repository_url: Url | None = None
+    suite: str | None = None
     suite_rows: Items[RowName] = Field(default_factory=list)
     gaps: Items[RowName] = Field(default_factory=list)  # due, but not measured
     accepted: Keyed[Key, Items[str]] = Field(default_factory=dict)  # the names of symptoms
@@ -123,7 +136,15 @@ class Run(Results):
 
     @property
     def failed(self) -> bool:
-        return bool(self.gaps or (self.errors and not self.points))
+        return bool(self.gaps or self.errors or (self.no_row_ran and not self.found))
+
+    @property
+    def no_row_ran(self) -> bool:
+        return bool(self.points) and not any(point.rate for point in self.points)
+
+    @property
+    def unclear_rows(self) -> set[str]:
+        return {point.name for point in self.points if point.is_unclear} | set(self.unclear_drift)
 
     @property
     def is_idle(self) -> bool:
@@ -141,9 +162,9 @@ class Run(Results):
     def verdict(self) -> Verdict:
         if self.regressions:
             return "regression"
-        if self.failed or (self.points and not any(point.rate for point in self.points)):
+        if self.failed or self.no_row_ran:
             return "error"
-        if any(point.rate and not point.settled for point in self.points):
+        if self.unclear_rows:
             return "inconclusive"
         better = self.recovered or any(point.stepped and point.speed == "faster" for point in self.points)
         return "improvement" if better else "ok"

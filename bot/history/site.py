@@ -120,6 +120,7 @@ class _Site:
         for run in runs:
             self.state.add(run)
             if run.is_idle:
+                yield run  # it has no page, but may accept drift
                 continue
             self.repository_url = run.repository_url or self.repository_url
             if not run.past:

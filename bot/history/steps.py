@@ -21,6 +21,7 @@ class Steps:
     points: list[Point]
     races: list[Race]
     regressions: list[Symptom]  # confirmed, and not reported before
+    lost: dict[str, str]  # why each row that should have been compared was not
 
 
 def race_steps(racer: Racer, head: str, tasks: Sequence[Task]) -> Steps:
@@ -43,13 +44,20 @@ def race_steps(racer: Racer, head: str, tasks: Sequence[Task]) -> Steps:
         if not unsure or len(reports) == _MOST_RACES:
             break
         reports.append(racer.race(base, head, unsure))
+    no_row_ran = not any(row.base.rate for row, _ in results.values())
+    lost = {
+        name: cause
+        for name, (row, _) in results.items()
+        if (cause := _why_lost(by_name[name], row, samples.row(name).model_digest, no_row_ran=no_row_ran))
+    }
+    results = {name: result for name, result in results.items() if name not in lost}
     points = [
         _point(samples, by_name[name], row, symptoms, is_agreed=name not in unsure)
         for name, (row, symptoms) in results.items()
     ]
     races = [Race(purpose="confirmation" if at else "step", report=report) for at, report in enumerate(reports)]
     harmful = {each.name: each for _, symptoms in results.values() for each in symptoms if each.kind not in HARMLESS}
-    return Steps(points, races, sorted(harmful.values(), key=lambda symptom: symptom.change or 0))
+    return Steps(points, races, sorted(harmful.values(), key=lambda symptom: symptom.change or 0), lost)
 
 
 def _check_built(report: Report) -> None:
@@ -59,7 +67,21 @@ def _check_built(report: Report) -> None:
 
 
 def _doubts(row: RowResult) -> list[str]:
-    return [row.speed] if row.speed in ("inconclusive", "new") else []
+    return [row.speed] if row.speed in ("inconclusive", "new", "unavailable") else []
+
+
+def _why_lost(task: Task, row: RowResult, model: str | None, *, no_row_ran: bool) -> str | None:
+    """A base is excused only from a model that it has never run."""
+    if row.skipped:
+        return "the machine has too few cores" if task.model else None
+    if row.base.rate or not (failure := row.base.failure):
+        return None
+    is_lost = (
+        (task.model is not None and model == task.model)
+        or (failure.stage == "build" and (task.has_built or task.is_chosen))
+        or (task.is_chosen and no_row_ran and row.head.rate)
+    )
+    return f"{task.base[:7]} failed to {failure.stage}: {failure.message}" if is_lost else None
 
 
 def _point(samples: Samples, task: Task, row: RowResult, symptoms: Sequence[Symptom], *, is_agreed: bool) -> Point:
@@ -70,15 +92,16 @@ def _point(samples: Samples, task: Task, row: RowResult, symptoms: Sequence[Symp
     low, high = (row.base.rate * (1 + end) for end in row.interval) if row.interval and row.base.rate else (None, None)
     head, drift = samples.plan.head.commit, task.drift
     is_itself = task.base == head
-    if drift and drift.reference == task.base and row.speed == "new" and is_agreed:  # nothing can race against it
+    is_new = bool(row.head.rate and not row.base.rate)
+    if drift and drift.reference == task.base and is_new and is_agreed:  # nothing can race against it
         drift = drift.model_copy(update={"reference": head})
     # A row that fails or stays unclear keeps its base, so that a slowdown behind that is still found.
-    is_clear = row.speed not in ("inconclusive", "failed") and not row.skipped
+    is_clear = is_new or row.speed not in ("inconclusive", "failed", "unavailable")
     return Point(
         name=row.name,
         base=task.base,
         settled=is_itself or (is_agreed and is_clear),
-        speed="new" if is_itself and row.head.rate else row.speed,
+        speed="new" if is_new or (is_itself and row.head.rate) else row.speed,
         change=None if is_itself else row.change,
         stepped=any(symptom.change is not None for symptom in symptoms),
         rate=row.head.rate,

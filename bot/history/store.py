@@ -39,8 +39,10 @@ def only_writer(lock_file: Path, tell: Tell) -> Iterator[None]:
 
 
 class Folder:
-    def __init__(self, path: Path, tell: Tell = lambda _: None) -> None:
-        self.path, self.tell = path, tell
+    """`credentials` are options for git, with which it can reach `origin`."""
+
+    def __init__(self, path: Path, tell: Tell = lambda _: None, credentials: tuple[str, ...] = ()) -> None:
+        self.path, self.tell, self.credentials = path, tell, credentials
 
     def runs(self, on_damage: Callable[[str], None]) -> Iterator[Run]:
         """Oldest first, and one at a time, as years of reports would fill the memory."""

@@ -35,7 +35,12 @@ def shows(report: Report, symptom: Symptom) -> bool | None:
     if any(row.head.failure for row in rows):
         return False if symptom.kind == "unbuildable" else None
     if symptom.kind == "mean":
-        return report.geometric_mean.flagged == "slower" if report.geometric_mean else None
+        if not report.geometric_mean:
+            return None
+        is_unclear = any(row.speed == "inconclusive" for row in rows)
+        return report.geometric_mean.flagged == "slower" or (None if is_unclear else False)
+    if symptom.kind == "broken" and rows[0].accuracy in ("already-failing", "unchecked"):
+        return None
     if symptom.kind == "drifted":
         return rows[0].accuracy == "broken"
     return None if symptom.kind in OF_SPEED and rows[0].speed == "inconclusive" else False

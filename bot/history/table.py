@@ -1,11 +1,13 @@
 """The history as a pandas table: a line for each row of each run, in the order of the commits."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import IO
 
 import pandas as pd
 
+from bot.history.levels import Levels, Reading
 from bot.history.records import Point, Run
 
 _PLAIN = ("speed", "change", "stepped", "rate", "rate_low", "rate_high", "accuracy", "error", "compile_seconds")
@@ -17,12 +19,13 @@ _NUMBERS = ("change", "rate", "rate_low", "rate_high", "error", "compile_seconds
 
 def history_table(runs: Iterable[Run]) -> pd.DataFrame:
     """`level` is the speed relative to the row's first run, from paired races alone, so no CPU or model moves it."""
-    table = pd.DataFrame([line for run in runs for line in _lines(run)], columns=list(_COLUMNS))
+    levels = Levels()
+    table = pd.DataFrame([line for run in runs for line in _lines(run, levels)], columns=[*_COLUMNS, "reading"])
     table = table.astype(dict.fromkeys(_NUMBERS, float) | {"threads": "Int64", "batch": "Int64"})
     table["time"] = pd.to_datetime(table["time"], utc=True)
     table = table.sort_values("time", kind="stable", ignore_index=True)
     table["stepped"] = table["stepped"].eq(True)
-    table["level"] = pd.Series(_levels(table), dtype=float)
+    table["level"] = pd.Series(_levels(table, table.pop("reading").tolist(), levels), dtype=float)
     measured = table[table["rate"].notna()]
     before = measured.groupby("row")[list(_SETUP)].shift()
     differs = measured[list(_SETUP)].ne(before).fillna(False).any(axis=1) & before["cpu"].notna()
@@ -39,29 +42,25 @@ def write_csv(table: pd.DataFrame, file: IO[str]) -> None:
     table.assign(**texts).to_csv(file, index=False)
 
 
-def _lines(run: Run) -> Iterator[tuple[object, ...]]:
+def _lines(run: Run, levels: Levels) -> Iterator[tuple[object, ...]]:
     commit = run.commit
     shared = run.id, commit.sha, commit.time, commit.title, commit.author
-    for point in run.points:
-        yield *shared, point.name, *(getattr(point, field) for field in _OF_POINT), *_derived(point)
+    for point, reading in zip(run.points, levels.add(run), strict=True):
+        yield *shared, point.name, *(getattr(point, field) for field in _OF_POINT), *_derived(point), reading
     for row in run.gaps:
-        yield *shared, row, "gap", *[None] * (len(_OF_POINT) + 1)
+        yield *shared, row, "gap", *[None] * (len(_OF_POINT) + 2)
 
 
 def _derived(point: Point) -> tuple[float | None, float | None]:
     return point.drift.change if point.drift else None, min(point.peers.values(), default=None)
 
 
-def _levels(table: pd.DataFrame) -> list[float]:
-    """Each change is applied to the level of the commit that it was measured against."""
-    at: dict[tuple[str, str], float] = {}
-    last: dict[str, float] = {}
-    levels = []
-    columns = (table[column].tolist() for column in ("row", "commit", "base", "change", "rate"))
-    for row, commit, base, change, rate in zip(*columns, strict=True):
-        level = math.nan
+def _levels(table: pd.DataFrame, readings: list[Reading], levels: Levels) -> list[float]:
+    commits, measured = table["commit"].tolist(), defaultdict[str, list[int]](list)
+    for index, (row, rate) in enumerate(zip(table["row"].tolist(), table["rate"].tolist(), strict=True)):
         if not math.isnan(rate):
-            level = at.get((row, base), last.get(row, 1.0)) * (1 if math.isnan(change) else 1 + change)
-            at[row, commit] = last[row] = level
-        levels.append(level)
-    return levels
+            measured[row].append(index)
+    found: dict[int, float] = {}
+    for row, indices in measured.items():
+        found.update(zip(indices, levels.of(row, [(commits[at], readings[at]) for at in indices]), strict=True))
+    return [found.get(index, math.nan) for index in range(len(table))]

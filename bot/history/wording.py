@@ -60,13 +60,18 @@ def night_headline(run: Run) -> str:
         case "regression":
             return f"Something got worse: {figures.counted(len(run.regressions), 'new regression')}"
         case "error":
-            return f"The run failed for {figures.counted(len(run.gaps), 'row')}" if run.gaps else "Nothing ran"
+            if run.gaps:
+                return f"The run failed for {figures.counted(len(run.gaps), 'row')}"
+            return "Part of the run failed" if any(point.rate for point in run.points) else "Nothing ran"
         case "inconclusive":
-            unsure = sum(bool(point.rate) and not point.settled for point in run.points)
-            return f"No new regression, but {figures.counted(unsure, 'row')} stayed unclear"
+            return f"No new regression, but {figures.counted(len(run.unclear_rows), 'row')} stayed unclear"
         case "improvement":
             return "No new regression, and something got better"
         case "ok":
+            if unrun := sum(not point.rate for point in run.points):
+                return f"No new regression, but {figures.counted(unrun, 'row')} did not run"
+            if run.points and all(point.speed == "new" for point in run.points):
+                return "Measured, with nothing to compare with yet"
             return "Nothing new to measure" if run.is_idle else "No new regression"
 
 
@@ -96,6 +101,11 @@ def night_page(run: Run, state: State) -> Page:
 def trouble_notes(run: Run) -> Iterator[Note]:
     if run.gaps:
         yield Note(["Not measured, and due again next time: ", *listing([name(row)] for row in run.gaps), "."])
+    if run.no_row_ran:
+        yield Note(["None of these rows runs: ", *listing([name(point.name)] for point in run.points), "."])
+    if run.unclear_drift:
+        rows = listing([name(row)] for row in run.unclear_drift)
+        yield Note(["Drift is past the resolution, but within its error: ", *rows, ". A later anchor has less error."])
     for error in run.errors:
         yield Note([Quoted(error[:1000])], title=["Error: "])
 
@@ -121,7 +131,7 @@ def issue_page(regression: Regression) -> Page:
     first = regression.blames[0]
     # GitHub links a bare SHA.
     summary = [*symptoms_line(regression.symptoms), ". ", *origin_line(first), f" Range: {first.good}...{first.bad}"]
-    closing = Note(["This issue closes by itself once that has recovered. Close it to accept the change."])
+    closing = Note(["This issue closes by itself on recovery. To accept the change, close it as not planned."])
     shown = [comparison_page(blame.evidence) for blame in regression.blames if blame.evidence]
     if not shown:
         rows = ",".join(dict.fromkeys(row for symptom in regression.symptoms for row in symptom.rows))
@@ -139,7 +149,9 @@ def pull_notice(regression: Regression, url: str) -> Line:
 
 
 def failure_page(failures: Sequence[Run]) -> Page:
-    summary = [f"Each run since {failures[0].recorded:%Y-%m-%d} has left rows unmeasured. This closes when one works."]
+    summary = [
+        f"Each run since {failures[0].recorded:%Y-%m-%d} has left something unmeasured. This closes when one works."
+    ]
     return Page("bad", "The nightly run keeps failing", summary, _NO_TABLE, list(trouble_notes(failures[-1])), [], [])
 
 
@@ -149,6 +161,10 @@ def row_status(speed: str, accuracy: str | None, is_step: bool) -> tuple[Tone, s
         return "bad" if speed == "failed" else "unsure", "not measured" if speed == "gap" else speed
     if accuracy in ("broken", "already-failing"):
         return "bad", "out of tolerance"
+    if speed == "new":
+        return "unsure", "not compared yet"
+    if accuracy == "unchecked":
+        return "unsure", "accuracy unchecked"
     if speed == "slower":
         return "unsure", "slower, accepted" if is_step else "slower, unconfirmed"
     return ("better", "faster") if speed == "faster" and is_step else ("good", "steady")

@@ -2,16 +2,17 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
-from bot.github.outcomes import cause_of
+from bot.github.outcomes import NOT_MEASURED, cause_of
 from bot.history import wording
 from bot.history.night import measure_night
 from bot.history.planning import Night, plan_night
 from bot.history.racer import RACE_ERRORS, Racer
 from bot.history.recording import join_shards, record
-from bot.history.records import Results
+from bot.history.records import Results, Run
 from bot.history.site import write_site
 from bot.history.state import State
 from bot.history.store import Folder
@@ -39,7 +40,9 @@ def start_night(context: Context, repository: str, key: str) -> None:
         sha = updated_clone(context, repository).run("rev-parse", DEFAULT_BRANCH)
     except RACE_ERRORS as error:  # the clone has an older commit, which would look like a night with nothing to do
         _log.warning("The nightly run of %s can't fetch: %s", repository, error)
-        context.store.update_run(stored.id, state="done", headline=f"Not measured: {one_line(cause_of(error))}")
+        cause = one_line(cause_of(error))
+        context.store.update_run(stored.id, state="done", headline=NOT_MEASURED + cause)
+        _record_failure(context, repository, f"The repository could not be fetched: {cause}")
         return
     try:
         if not stored.plan:
@@ -54,12 +57,10 @@ def start_night(context: Context, repository: str, key: str) -> None:
 
 def measure_shard(context: Context, stored: StoredRun, part: str) -> Results:
     night = Night.model_validate_json(stored.plan).shard(int(part.rpartition("night")[2]))
-    references = (task.drift.reference for task in night.tasks if task.drift)
-    tips = (night.commit.sha, night.anchor, *(task.base for task in night.tasks), *references)
 
     def owner_of(side: object) -> str:
         """A search for a culprit builds commits from inside merged pull requests, which nobody may have read."""
-        return TRUSTED if side in tips else f"night-{stored.id}"
+        return TRUSTED if side in night.tips else f"night-{stored.id}"
 
     racer = _racer(context, stored.repository, night.commit.sha)
     return measure_night(on_workers(racer, context, stored, part, owner_of, Priority.NIGHT), night)
@@ -72,16 +73,29 @@ def finish_night(context: Context, stored: StoredRun, parts: Sequence[Part]) -> 
     shards = [Results.model_validate_json(context.store.result(part.id)) for part in parts if not part.failure]
     errors, state = [part.failure for part in parts if part.failure], _state(context, repository)
     run = join_shards(partial(_racer, context, repository), git, sha, state, shards, errors)
-    try:
-        record(run, state, _history(context, repository), git, context.app.client(repository))
-    finally:
-        draw_dashboard(context, repository)
+    _record(context, repository, run, state)
     return wording.night_headline(run)
 
 
 def draw_dashboard(context: Context, repository: str) -> None:
     if (history := _history(context, repository)).path.is_dir():
         write_site(history, context.settings.sites / repository)
+
+
+def _record_failure(context: Context, repository: str, cause: str) -> None:
+    """At the last commit that is known. Otherwise the dashboard would go on showing that night's verdict."""
+    if last := deque(_history(context, repository).runs(_log.warning), maxlen=1):
+        try:
+            _record(context, repository, Run(commit=last[0].commit, errors=[cause]), _state(context, repository))
+        except RACE_ERRORS as error:  # what stopped the fetch may stop the issues too; the run is stored all the same
+            _log.warning("The failed night of %s was not fully recorded: %s", repository, error)
+
+
+def _record(context: Context, repository: str, run: Run, state: State) -> None:
+    try:
+        record(run, state, _history(context, repository), clone_of(context, repository), context.app.client(repository))
+    finally:
+        draw_dashboard(context, repository)
 
 
 def _racer(context: Context, repository: str, sha: str) -> Racer:

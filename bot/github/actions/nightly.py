@@ -8,7 +8,9 @@ from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
 from bot.errors import InputError
 from bot.github.actions import context
-from bot.history import wording
+from bot.github.running import fetch_lfs
+from bot.history import commits, wording
+from bot.history.fetching import fetch_needed
 from bot.history.locating import open_history, warn
 from bot.history.night import measure_night
 from bot.history.planning import Night, plan_night
@@ -16,7 +18,8 @@ from bot.history.racer import Racer
 from bot.history.recording import join_shards, record
 from bot.history.records import Results, Run
 from bot.history.state import State
-from bot.history.store import read_file
+from bot.history.store import Folder, read_file
+from bot.judge.results import Verdict
 from bot.report.comparison import comparison_page
 from bot.request import Progress, Request
 
@@ -24,7 +27,13 @@ from bot.request import Progress, Request
 def plan(out: Path, progress: Progress) -> None:
     racer = _racer(progress)
     with open_history(None, None, progress.step) as history:
-        night = plan_night(racer, State.after(history.runs(warn)), "HEAD")
+        state = _state(racer.git, history)
+        night = plan_night(racer, state, "HEAD")
+        if _is_overtaken(racer.git, state):
+            night = night.model_copy(update={"tasks": []})
+        if night.tasks:
+            raced = night.tips | {watch.good for watch in night.watches}
+            fetch_lfs(racer.git, history.credentials, [sha for sha in raced if racer.git.commit(sha)])
     out.write_text(night.model_dump_json(), encoding="utf-8")
     context.set_outputs(
         shards=json.dumps(night.shards) if night.shards else "",
@@ -49,20 +58,39 @@ def store(results: Path, progress: Progress) -> Run:
         except InputError as error:
             errors.append(str(error))
     with open_history(None, None, progress.step) as history:
-        state = State.after(history.runs(warn))
-        run = join_shards(lambda _: _racer(progress), git, "HEAD", state, shards, errors)
+        state = _state(git, history)
+        if _is_overtaken(git, state):
+            run = Run(commit=commits.describe(git, "HEAD"))
+        else:
+            run = join_shards(lambda _: _racer(progress), git, "HEAD", state, shards, errors)
         record(run, state, history, git, context.connect())
     context.summarise(wording.night_page(run, state))
     return run
 
 
-def compare_releases(base: str, head: str, progress: Progress) -> None:
+def compare_releases(base: str, head: str, progress: Progress) -> Verdict:
     if not (base and head):
         raise InputError("name both tags to compare releases, or neither for a nightly run")
     racer = _racer(progress)
     old, new = (resolve_head(racer.git, name).commit for name in (base, head))
-    page = comparison_page(racer.race(old, new, racer.rows, explain=True))
+    report = racer.race(old, new, racer.rows, explain=True)
+    page = comparison_page(report)
     context.summarise(replace(page, headline=wording.reason(page)))
+    return report.verdict
+
+
+def _state(git: Git, history: Folder) -> State:
+    state = State.after(history.runs(warn))
+    fetch_needed(git, history, state.needed_commits())
+    return state
+
+
+def _is_overtaken(git: Git, state: State) -> bool:
+    """A re-run keeps its commit. Raced against a later one, it would pass for the recovery of all that came since."""
+    is_rerun = context.setting("GITHUB_RUN_ATTEMPT") != "1"
+    return (
+        is_rerun and state.head not in (None, git.commit("HEAD")) and commits.is_ancestor(git, "HEAD", str(state.head))
+    )
 
 
 def _racer(progress: Progress) -> Racer:

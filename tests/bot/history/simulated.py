@@ -1,9 +1,11 @@
 """A real git repository whose commits have known speeds. Only the timing is made up: the judging is the real one."""
 
 import math
+import os
 import subprocess
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from bot.plan import ROLES, Side
 from bot.request import Request
 from bot.samples import MAX_LAUNCHES, Failure, Launch, Machine, OutputCheck, RowSamples, SideRun
 from tests.bot import made_samples as made
+from tests.bot.in_process import run_in_process
 
 QUIET = Recording(np.random.default_rng(0).normal(0, 0.002, (100, 2)), 2.0).both_ways_round()
 _NO_BUILD = Failure(stage="build", message="the build command exited with status 1")
@@ -43,13 +46,15 @@ class World:
         self.rows, self.noise, self.random = list(rows), noise, np.random.default_rng(seed)
         self.cpu, self.threads, self.machine_speeds = "Xeon", 1, {}
         self.truths, self.head, self.races, self.is_down = {}, None, [], lambda request: False
+        self.suite, self.clone = None, None  # a name other than the config's; where nights run, if not in `git`
         self.clock = 1_700_000_000
         self.first = self.commit("Begin")
 
     @property
     def racer(self):
         silent = SimpleNamespace(step=lambda text: None)
-        return Racer(self.git, Request(self.git.root), Config(), self.rows, self.rows, silent, self.measure)
+        git = self.clone or self.git
+        return Racer(git, Request(git.root, suite=self.suite), Config(), self.rows, self.rows, silent, self.measure)
 
     def commit(self, title="Change", *, onto=None, merging=None, builds=True, wrong=None, crashing=None, **slowdowns):
         """Each slowdown multiplies a row's time. All but `builds` lasts into later commits."""
@@ -76,6 +81,15 @@ class World:
         self.races.clear()
         return nightly(self.racer, self.history, self.state(), github, **options)
 
+    def perfbot(self, *arguments):
+        """The real command on this history, in this process, so that its races can be made up."""
+        words = ["perfbot", *arguments, "--history", str(self.history.path)]
+        with (
+            mock.patch.object(Racer, "under", return_value=self.racer),
+            mock.patch.dict(os.environ, GITHUB_TOKEN=""),
+        ):
+            return run_in_process(words)
+
     def bisect(self, metric=None):
         return bisect(self.racer, self.first, self.head, metric)
 
@@ -87,6 +101,7 @@ class World:
         plan = made.plan(
             request.models,
             **{role: Side(backend="toy", commit=getattr(request, role), source_digest=role) for role in ROLES},
+            suite=request.suite or "full",
             goal=request.goal,
             resolution=resolution,
             seconds_per_shard=default_seconds(len(request.models), resolution),

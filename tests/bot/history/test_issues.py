@@ -66,16 +66,49 @@ def test_one_issue_and_one_comment_until_it_recovers(world, server, client):
     assert (states(server), len(server.github.comments)) == (["open"], 1)
 
 
-def test_closing_the_issue_accepts_the_step(world, server, client):
+def test_closing_the_issue_as_not_planned_accepts_the_step(world, server, client):
     culprit = world.commit(a=1.2)
     server.github.issues[1] = Issue(1, "stranger", "Mine", f"<!-- perfbot:1 {culprit} open -->", "closed")
     world.night(client)
     assert states(server) == ["closed", "open"]
-    list(server.github.issues.values())[1].state = "closed"
+    list(server.github.issues.values())[1].close()
 
     assert world.night(client).accepted == {culprit: ["slower:a"]}
     world.commit()
     assert (world.night(client).verdict, world.state().open, states(server)) == ("ok", {}, ["closed", "closed"])
+
+
+@pytest.mark.parametrize(
+    ("reason", "by"), [("completed", "maintainer"), ("duplicate", "maintainer"), ("not_planned", "stale[bot]")]
+)
+@pytest.mark.parametrize("fault", [{"a": 1.2}, {"builds": False}])
+def test_an_issue_that_is_closed_in_any_other_way_reopens_while_its_cause_lasts(
+    world, server, client, reason, by, fault
+):
+    world.commit(**fault)
+    while not server.github.issues:
+        world.night(client)
+    [issue] = server.github.issues.values()
+    issue.close(reason, by)
+    assert (world.night(client).accepted, states(server)) == ({}, ["open"])
+
+    issue.close(reason, by)
+    world.commit(a=1 / fault.get("a", 1))
+    assert (world.night(client).accepted, states(server), world.state().open) == ({}, ["closed"], {})
+
+
+@pytest.mark.parametrize("nights_between", [0, 1])
+def test_closing_accepts_only_what_the_issue_showed(world, server, client, nights_between):
+    culprit = world.commit(a=1.2, b=1.2)
+    world.rows, world.suite = ["a"], "other"
+    world.night(client)
+    next(iter(server.github.issues.values())).close()
+    for _ in range(nights_between):
+        world.night(client)
+    world.rows, world.suite = ["a", "b"], None
+
+    assert (world.night(client).verdict, states(server)) == ("regression", ["open"])
+    assert list(world.state().open[culprit].open) == ["slower:b"]
 
 
 @pytest.mark.parametrize(("factor", "issues"), [(1.1, []), (1.3, ["open"])])

@@ -130,7 +130,7 @@ def test_a_rejected_push_is_retried_and_keeps_both_runs(world, remote):
     assert remote.run("ls-tree", "-r", "--name-only", "history").split() == [
         f"runs/{run.id}.json" for run in (ours, theirs)
     ]
-    assert remote.commit("refs/perfbot/anchor") == world.first
+    assert remote.commit("refs/perfbot-kept/history^") == world.first
     assert len(world.git.run("worktree", "list").splitlines()) == 1
 
 

@@ -27,6 +27,7 @@ from bot.service.searching import search
 from bot.service.settings import read_settings
 from bot.service.store import NIGHT, Machine, Store
 from bot.service.tasks import Task
+from tests.bot.history.simulated import World
 
 SHA = "a" * 40
 
@@ -105,7 +106,7 @@ def test_it_refuses_a_sandbox_that_is_missing_or_broken_or_shows_the_key(read, m
 
     with pytest.raises(InputError, match="apt-get install bubblewrap"):
         check(tmp_path)
-    with pytest.raises(InputError, match=r"does not work .*not permitted.* user namespaces"):
+    with pytest.raises(InputError, match=r"does not work .*not permitted.* user namespaces.*bwrap-userns-restrict"):
         check(broken_tools)
     with pytest.raises(InputError, match="the private key is in"):
         check(broken_tools, SANDBOX_PATHS=tmp_path)
@@ -230,11 +231,17 @@ def context(read):
     return Context(read(), Machine("here", True, True), mock.Mock(), Store(Database(read())), mock.Mock())
 
 
-def test_a_night_that_cannot_fetch_says_so(context):
+def test_a_night_that_cannot_fetch_says_so_and_the_dashboard_is_not_left_green(context, tmp_path):
+    world = World(tmp_path)
+    world.history.path = context.settings.data / "history/a/b"
+    world.night()
+    context.app.client.return_value = None
     with mock.patch.object(Context, "fetch", side_effect=RunError("no such repository")):
         start_night(context, "a/b", "night")
     run = context.store.run_for("night")
     assert (run.state, run.headline) == ("done", "Not measured: no such repository")
+    assert "run failed" in (context.settings.sites / "a/b/badge.svg").read_text()
+    assert "no such repository" in (context.settings.sites / "a/b/index.html").read_text()
 
 
 def test_a_night_does_not_trust_the_commits_that_it_searches(context, tmp_path):
