@@ -43,7 +43,7 @@ def _parse(path: Path) -> onnx.ModelProto:
         raise SuiteError(f"{path.name} is past ONNX's limit of 2 GiB for one file; larger models use external data")
     with path.open("rb") as file:
         if file.read(24) == b"version https://git-lfs.":
-            raise SuiteError(f"{path.name} is a Git LFS pointer, not the model that it stands for")
+            raise SuiteError(f"{path.name} is a Git LFS pointer, not the model that it stands for; run `git lfs pull`")
     try:
         model = onnx.load_model(path, format="protobuf", load_external_data=False)
     except DecodeError as error:

@@ -5,13 +5,15 @@ import hashlib
 import os
 import posixpath
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench_suite.cache import cache_root
 from bot.builds.git import Git, GitError
+from bot.builds.lfs import fill_pointers, pointer_id
 from bot.builds.revisions import DEEPEN, Revision
+from bot.builds.tags import copy_tags
 from bot.errors import InputError
 from bot.eviction import cache_in_use
 from bot.processes.janitor import Scratch, scratch_directory
@@ -28,6 +30,7 @@ class Checkout:
     edited: bool
     digest: str
     held: contextlib.ExitStack  # whatever must last as long as the checkout is in use
+    pointers: Mapping[str, str]  # the Git LFS files whose content couldn't be had, with the hash of each
 
 
 @contextlib.contextmanager
@@ -35,38 +38,44 @@ def check_out(git: Git, revision: Revision) -> Iterator[Checkout]:
     with cache_in_use(), scratch_directory(cache_root() / "builds" / "files") as home, contextlib.ExitStack() as held:
         source = home.path / "source"
         try:
-            _copy_commit(git.root, git.origin, revision.commit, source)
+            left = _copy_commit(git.root, git.origin, revision.commit, source)
         except GitError as error:
             if git.commit(revision.commit):
                 raise
             raise InputError(f"cannot fetch {revision.commit[:7]} from origin ({error}); {DEEPEN}") from error
-        edited = revision.working_tree and _copy_edits(git, source)
-        yield Checkout(home, source, revision.commit, edited, _digest(source), held)
+        edited = revision.working_tree and _copy_edits(git, source, left)
+        pointers = {str(path.relative_to(source)): oid for path in left if (oid := pointer_id(path))}
+        yield Checkout(home, source, revision.commit, edited, _digest(source), held, pointers)
 
 
-def _copy_commit(local: Path, url: str, commit: str, destination: Path, depth: int = 0) -> None:
-    """From the user's clone at `local` if that has the commit, or else from `url`."""
+def _copy_commit(local: Path, url: str, commit: str, destination: Path, depth: int = 0) -> list[Path]:
+    """From the user's clone at `local` if that has the commit, or else from `url`. Gives the LFS pointers left."""
     if depth > _MAX_SUBMODULE_DEPTH:
         raise InputError(f"submodules are nested more than {_MAX_SUBMODULE_DEPTH} deep")
     destination.mkdir(parents=True, exist_ok=True)
     copy = Git(destination)
     copy.run("init", "--quiet", "--template=", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
-    is_local = (local / ".git").exists() and Git(local).commit(commit)
+    is_cloned = (local / ".git").exists()
+    is_local = is_cloned and Git(local).commit(commit)
     origin = str(local) if is_local else url
     # A submodule's URL comes from the revision, so, as with `git submodule`, it may not name a path on this machine.
     protocols = "always" if is_local or not depth else "never"
     settings = ("-c", f"protocol.file.allow={protocols}", "-c", "protocol.version=2", "-c", "fetch.unpackLimit=1")
     copy.run(*settings, "fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", "--", origin, commit)
     copy.run("checkout", "--quiet", "--detach", commit)
+    if is_local:
+        copy_tags(Git(local), commit, copy)
+    pointers = fill_pointers(copy, local if is_cloned else None, url)
     for path, pinned, link in _submodules(copy):
         if link.startswith(("./", "../")):
             link = _join_url(url, link)
         try:
-            _copy_commit(local / path, link, pinned, destination / path, depth + 1)
+            pointers += _copy_commit(local / path, link, pinned, destination / path, depth + 1)
         except GitError as error:
             raise InputError(
                 f"cannot check out submodule {path}; try `git submodule update --init` ({error})"
             ) from error
+    return pointers
 
 
 def _submodules(git: Git) -> Iterator[tuple[str, str, str]]:
@@ -88,8 +97,11 @@ def _join_url(parent: str, relative: str) -> str:
     return host + colon + posixpath.normpath(posixpath.join(path, relative))
 
 
-def _copy_edits(git: Git, destination: Path) -> bool:
-    """Bring a copy of HEAD up to the working tree, ignored files aside. Says whether anything differed."""
+def _copy_edits(git: Git, destination: Path, pointers: list[Path]) -> bool:
+    """Bring a copy of HEAD up to the working tree, ignored files aside. Says whether anything differed.
+
+    Files that may be LFS pointers are added to `pointers`.
+    """
     status = git.records(
         "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=none"
     )
@@ -109,9 +121,10 @@ def _copy_edits(git: Git, destination: Path) -> bool:
         if original.is_symlink() or original.is_file():
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(original, copy, follow_symlinks=False)
+            pointers.append(copy)
         elif (original / ".git").exists() and (commit := Git(original).commit("HEAD")):
-            _copy_commit(original, Git(original).origin, commit, copy)
-            _copy_edits(Git(original), copy)
+            pointers += _copy_commit(original, Git(original).origin, commit, copy)
+            _copy_edits(Git(original), copy, pointers)
     return bool(paths)
 
 

@@ -35,13 +35,13 @@ class Git:
         except GitError as error:
             raise InputError(f"{directory} is not in a usable git repository ({error})") from error
 
-    def run(self, *arguments: str | Path) -> str:
+    def run(self, *arguments: str | Path, given: str = "") -> str:
         environment = {name: value for name, value in os.environ.items() if name not in _LOCATING} | _SETTINGS
         result = subprocess.run(
             ["git", "-c", "core.hooksPath=/dev/null", "-c", "maintenance.auto=false", *arguments],
             cwd=self.root,
             env=environment,
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(given),
             capture_output=True,
         )
         if result.returncode:
