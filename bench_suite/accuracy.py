@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench_suite.scales import Floats, Scales
 from bench_suite.suites import Precision, Row
 
 TOLERANCES: dict[Precision, float] = {
@@ -20,38 +21,66 @@ TOLERANCES: dict[Precision, float] = {
 }
 # A sample near zero, such as a lone logit, is judged against this share of the mean sample norm.
 NORM_FLOOR = 1e-2
+ERROR_LEVELS = 20
 
 
 def tolerance(row: Row) -> float:
     return row.tolerance or TOLERANCES[row.precision]
 
 
-def output_error(actual: NDArray[Any], reference: NDArray[Any]) -> float:
-    """The worse of the per-sample norm-wise error and the worst element's error over the largest reference value.
+def output_error(actual: NDArray[Any], reference: NDArray[Any], tolerance: float = TOLERANCES["fp32"]) -> float:
+    """The worse of the per-sample norm-wise error and the worst value's error at the scale of its part.
 
-    A different shape, dtype or pattern of non-finite values gives infinity.
+    A different shape, dtype or pattern of non-finite values gives infinity. The tolerance says how coarse rounding is,
+    and so how small a part can be judged.
     """
     if actual.shape != reference.shape or actual.dtype != reference.dtype:
         return math.inf
-    if reference.dtype.kind == "b" or (reference.dtype.kind in "iu" and reference.itemsize > 1):
-        # Indices and flags have no near miss: token 30001 isn't almost token 30000. Bytes are quantised values.
-        return 0.0 if np.array_equal(actual, reference) else 1.0
-    finite = np.isfinite(reference)
-    if not np.array_equal(finite, np.isfinite(actual)):
-        return math.inf
-    if not np.array_equal(actual[~finite], reference[~finite], equal_nan=True):
-        return math.inf
-    if reference.size == 0:
+    if np.array_equal(actual, reference):
         return 0.0
+    if _is_exact(reference):
+        return 1.0
+    differences, magnitudes = _differences(actual, reference)
+    if (worst := float(differences.max())) == math.inf or not (peak := magnitudes.max()):
+        return worst
     samples = reference.shape[0] if reference.ndim > 1 else 1
-    got, expected = (
-        np.where(finite, array, 0).astype(np.float64).reshape(samples, -1) for array in (actual, reference)
-    )
-    peak = np.abs(expected).max()
-    if peak == 0:
-        return float(np.abs(got).max())
     with np.errstate(over="ignore"):
-        difference = (got - expected) / peak
-        norms = np.linalg.norm(expected / peak, axis=1)
-        norm_wise = np.linalg.norm(difference, axis=1) / np.maximum(norms, NORM_FLOOR * norms.mean())
-    return float(max(norm_wise.max(), np.abs(difference).max()))
+        gaps, norms = (np.linalg.norm(each.reshape(samples, -1) / peak, axis=1) for each in (differences, magnitudes))
+        norm_wise = (gaps / np.maximum(norms, NORM_FLOOR * norms.mean())).max()
+        scales = Scales(magnitudes, tolerance)
+        return float(max(norm_wise, (differences / scales.of_values).max(), scales.small_values_error(differences)))
+
+
+def wrong_shares(actual: NDArray[Any], reference: NDArray[Any], tolerance: float) -> list[float]:
+    """The share of the values that are off by more than the tolerance, by more than twice it, four times, and so on.
+
+    One bad value makes the error as large as all of them do. This tells the two apart.
+    """
+    if actual.shape != reference.shape or actual.dtype != reference.dtype:
+        return [1.0] * ERROR_LEVELS
+    if _is_exact(reference):
+        # Indices that changed places, as tied ones may, are less wrong than those that don't belong at all.
+        values, places = np.unique(np.stack([actual, reference]), return_inverse=True)
+        got, wanted = (np.bincount(each, minlength=len(values)) for each in places.reshape(2, -1))
+        foreign = float(np.maximum(got - wanted, 0).sum() / actual.size)
+        return [float(np.mean(actual != reference))] * 2 + [foreign] * (ERROR_LEVELS - 2)
+    differences, magnitudes = _differences(actual, reference)
+    with np.errstate(over="ignore"):
+        errors = differences / Scales(magnitudes, tolerance).of_values
+    return [np.count_nonzero(errors > tolerance * 2**level) / errors.size for level in range(ERROR_LEVELS)]
+
+
+def _is_exact(reference: NDArray[Any]) -> bool:
+    """Indices and flags have no near miss: token 30001 isn't almost token 30000. Bytes are quantised values."""
+    return reference.dtype.kind == "b" or (reference.dtype.kind in "iu" and reference.itemsize > 1)
+
+
+def _differences(actual: NDArray[Any], reference: NDArray[Any]) -> tuple[Floats, Floats]:
+    """How far each value is off, and the reference's magnitudes. A NaN or an infinity is right or infinitely wrong."""
+    got, expected = (np.atleast_1d(array).astype(np.float64) for array in (actual, reference))
+    with np.errstate(over="ignore", invalid="ignore"):
+        differences = np.abs(got - expected)
+    if (odd := np.isnan(differences)).any():
+        is_same = (got[odd] == expected[odd]) | (np.isnan(got[odd]) & np.isnan(expected[odd]))
+        differences[odd] = np.where(is_same, 0, np.inf)
+    return differences, np.where(np.isfinite(expected), np.abs(expected), 0)

@@ -1,16 +1,27 @@
 """The slow part of building a case, apart so that a cached case imports neither onnx nor ONNX Runtime."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from bench_suite.inputs import Arrays, complete_given_inputs, generate_inputs, read_given_inputs
-from bench_suite.onnx_files import load_model, save_model
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from bench_suite.errors import SuiteError
+from bench_suite.inputs import Arrays, check_given_shapes, generate_inputs, read_given_inputs
+from bench_suite.onnx_files import load_model, save_model, walk_messages
+from bench_suite.random_outputs import DRAWS, Spread, find_spreads
 from bench_suite.reference import reference_outputs
+from bench_suite.second_inputs import second_inputs
 from bench_suite.shapes import bind_dims, check_signature
 from bench_suite.skeleton import fill_weights, read_skeleton
 from bench_suite.sources import Source
 from bench_suite.suites import Row
 from bench_suite.variants import write_variant
+
+_RANDOM_OPS = ("Random", "Bernoulli", "Multinomial", "Dropout", "Sampling")  # a part of the op's name
 
 
 @dataclass(frozen=True)
@@ -18,6 +29,7 @@ class ReferenceRun:
     input_sets: list[Arrays]
     references: list[Arrays]
     output_names: list[str]
+    spreads: list[dict[int, Spread]]
 
 
 def write_model_and_run(row: Row, source: Source, destination: Path) -> ReferenceRun:
@@ -26,7 +38,10 @@ def write_model_and_run(row: Row, source: Source, destination: Path) -> Referenc
     check_signature(model.graph)
     given = [read_given_inputs(Path(file), model.graph) for file in row.inputs]
     bind_dims(model.graph, row.batch, row.dims, [array.shape for array in given[0]] if given else [])
-    input_sets = complete_given_inputs(given, model.graph) if given else generate_inputs(model.graph)
+    check_given_shapes(given, model.graph)
+    input_sets = given or generate_inputs(model.graph)
+    second = second_inputs(given[0], model.graph) if len(given) == 1 else None
+    draws = DRAWS if _may_draw(model) else 1
     output_names = [output.name for output in model.graph.output]
     if source.is_skeleton:
         fill_weights(model)
@@ -34,4 +49,21 @@ def write_model_and_run(row: Row, source: Source, destination: Path) -> Referenc
     else:
         save_model(model, destination)
     del model  # ONNX Runtime is about to load its own copy of the weights.
-    return ReferenceRun(input_sets, reference_outputs(destination, input_sets), output_names)
+    outputs = reference_outputs(destination, input_sets * draws)
+    if second:
+        with contextlib.suppress(SuiteError):  # the user's own set is enough
+            more = reference_outputs(destination, [second] * draws)
+            if all(map(_is_alike, more[0], outputs[0])):
+                input_sets = [*input_sets, second]
+                outputs = [each for pair in zip(outputs, more, strict=True) for each in pair]
+    runs = [outputs[index :: len(input_sets)] for index in range(len(input_sets))]
+    return ReferenceRun(input_sets, [run[0] for run in runs], output_names, find_spreads(runs))
+
+
+def _may_draw(model: onnx.ModelProto) -> bool:
+    ops = {message.op_type for message in walk_messages(model) if isinstance(message, onnx.NodeProto)}
+    return any(word in op for op in ops for word in _RANDOM_OPS)
+
+
+def _is_alike(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    return one.shape == other.shape and bool(np.isfinite(one).sum() == np.isfinite(other).sum())

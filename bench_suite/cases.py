@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from bench_suite.cache import cached_entry, content_key, file_sha256
 from bench_suite.errors import SuiteError
+from bench_suite.random_outputs import Spread
 from bench_suite.sources import Source, locate_source
 from bench_suite.suites import Row
 
@@ -20,7 +21,9 @@ RECIPE = (
     "cases.py",
     "inputs.py",
     "onnx_files.py",
+    "random_outputs.py",
     "reference.py",
+    "second_inputs.py",
     "shapes.py",
     "skeleton.py",
     "unsigned_weights.py",
@@ -37,11 +40,13 @@ class Case:
     references: list[Path]
     output_names: list[str]
     digest: str
+    spreads: list[dict[int, Spread]]  # for each input set, of the outputs that are random, by their index
 
 
 class _Manifest(BaseModel):
     input_sets: int
     output_names: list[str]
+    spreads: list[dict[int, Spread]]
 
 
 def build_case(row: Row) -> Case:
@@ -59,6 +64,7 @@ def build_case(row: Row) -> Case:
         references=[folder / f"references-{index}.npz" for index in range(manifest.input_sets)],
         output_names=manifest.output_names,
         digest=digest,
+        spreads=manifest.spreads,
     )
 
 
@@ -83,5 +89,5 @@ def _write_case(row: Row, source: Source, folder: Path) -> None:
     for index, (inputs, references) in enumerate(zip(run.input_sets, run.references, strict=True)):
         np.savez(folder / f"inputs-{index}.npz", *inputs)
         np.savez(folder / f"references-{index}.npz", *references)
-    manifest = _Manifest(input_sets=len(run.input_sets), output_names=run.output_names)
+    manifest = _Manifest(input_sets=len(run.input_sets), output_names=run.output_names, spreads=run.spreads)
     (folder / "case.json").write_text(manifest.model_dump_json(), encoding="utf-8")

@@ -64,8 +64,8 @@ def read_given_inputs(path: Path, graph: onnx.GraphProto) -> Arrays:
     return [array.copy(order="C") for array in ordered]
 
 
-def complete_given_inputs(given: list[Arrays], graph: onnx.GraphProto) -> list[Arrays]:
-    """Check the given sets against the bound shapes, and derive a second from a lone one."""
+def check_given_shapes(given: list[Arrays], graph: onnx.GraphProto) -> None:
+    """Against the graph's bound shapes."""
     for arrays in given:
         for value, array in zip(graph_inputs(graph), arrays, strict=True):
             if array.shape != shape_of(value):
@@ -73,12 +73,6 @@ def complete_given_inputs(given: list[Arrays], graph: onnx.GraphProto) -> list[A
                     f"the given {value.name!r} has shape {array.shape}, "
                     f"but the model with this row's batch and dims takes {shape_of(value)}"
                 )
-    return given if len(given) > 1 else [given[0], [_rotate(array) for array in given[0]]]
-
-
-def _rotate(array: NDArray[Any]) -> NDArray[Any]:
-    """Other data within the same range. Integer vectors tend to be shapes or lengths, and stay."""
-    return np.roll(array, 1) if array.ndim > 1 or array.dtype.kind == "f" else array
 
 
 def _generate(
