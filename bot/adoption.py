@@ -63,7 +63,7 @@ def try_backend(root: Path, backend: str, progress: Progress) -> tuple[bool, str
     if not Git(root).commit("HEAD"):
         return True, "Make a first commit, and run `perfbot init` again to try the backend."
     row = _run_small_model(root, progress)
-    if failure := row.head.failure:
+    if failure := row.head.failure or row.head.flaky:
         log = "".join(f"\n  │ {line}" for line in printable(failure.log).splitlines())
         return False, f"The backend failed to {failure.stage}: {one_line(failure.message)}{log}"
     assert row.head.check and row.head.costs

@@ -23,6 +23,11 @@ def own_rows(base_rows: Sequence[Row], head_rows: Sequence[Row], head_checkout: 
             base.get(row.name) != row
         ):
             raise SuiteError(f"{row.name}: the head's suite names a file outside the repository")
+    return changed_rows(base_rows, head_rows, head_checkout)
+
+
+def changed_rows(base_rows: Sequence[Row], head_rows: Sequence[Row], head_checkout: Path) -> list[Row]:
+    base = {row.name: row for row in base_rows}
     return [
         row
         for row in head_rows
@@ -44,11 +49,10 @@ def judge_with_own_rows(shards: Sequence[Samples], *, one_shard: bool = False) -
     if not own or len(own) == len(whole.plan.rows):
         return whole
     exam = judged([_set_aside(shard) for shard in shards])
-    found = {finding for row in own.values() for finding in (row.speed, row.accuracy)}
     verdict = "error" if whole.problems else exam.verdict
     if verdict != "error" and any(row.is_regression for row in own.values()):
         verdict = "regression"
-    elif verdict in ("ok", "improvement") and "inconclusive" in found:
+    elif verdict in ("ok", "improvement") and any(row.is_undecided for row in own.values()):
         verdict = "inconclusive"
     rows = [own.get(row.name, row) for row in whole.rows]
     return exam.model_copy(update={"verdict": verdict, "rows": rows, "problems": whole.problems or exam.problems})

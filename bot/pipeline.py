@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench_suite.cases import Case, build_case
 from bench_suite.suites import Row, load_suite
+from bench_suite.values import MAX_NAME
 from bot.builds.checkout import check_out
 from bot.builds.environments import Build, Recipe, build, own_build
 from bot.builds.git import Git
@@ -18,12 +19,12 @@ from bot.measure.client import Limits
 from bot.measure.machine import describe_machine, usable_memory
 from bot.measure.race import Caches, Entry, Grid, race
 from bot.plan import OWN_SUFFIX, ROLES, Plan, Role
-from bot.planning import Source, check_out_sides, choose_rows, make_plan
+from bot.planning import Source, check_heads_suite, check_out_sides, choose_rows, make_plan
 from bot.processes.environment import allowed_environment
 from bot.processes.group import SideFailed
 from bot.processes.sandbox import Sandbox
 from bot.request import Progress, Request
-from bot.samples import BuildRecord, Failure, RowSamples, Samples
+from bot.samples import MAX_POINTERS, BuildRecord, Failure, RowSamples, Samples
 
 _MEMORY_SHARE = 0.45  # two workers are alive at once
 
@@ -42,6 +43,7 @@ def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
     with contextlib.ExitStack() as stack:
         progress.step("Checking out")
         sources, exam = check_out_sides(request, stack)
+        pointers = _lfs_pointers(sources)
         rows = choose_rows(request, exam, sources["head"])
         plan = make_plan(request, sources, exam.config, rows)
         names = [row.name for row in plan.rows_of(request.shard)]
@@ -51,12 +53,14 @@ def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
             request.before_own_rows()
         runnable = [row for row in rows if row.name in names and row.threads <= machine.cores]
         cases = prepare_cases(runnable, progress)
+        check_heads_suite(request, sources, lambda rows: prepare_cases(rows, progress))
         entries = {row.name: Entry(row, case) for row, case in zip(runnable, cases, strict=True)}
         builds, failures = _build(plan, sources, exam.config, progress, request)
         samples = Samples(
             plan=plan,
             shard=request.shard,
             machine=machine,
+            lfs_pointers=pointers,
             builds={role: BuildRecord(dependencies=dict(built.dependencies)) for role, built in builds.items()},
             rows=[
                 RowSamples(name=name, model_digest=entries[name].case.digest, failures=failures)
@@ -91,6 +95,18 @@ def prepare_cases(rows: Sequence[Row], progress: Progress) -> list[Case]:
         progress.step(f"[{done}/{len(rows)} ready] Preparing {row.name}")
         cases.append(build_case(row))
     return cases
+
+
+def _lfs_pointers(sources: Mapping[Role, Source]) -> list[str]:
+    """Those that are the same on both sides. If one differs, the race would miss that change."""
+    sides = [source.checkout.pointers for source in sources.values()]
+    paths = sorted({path for pointers in sides for path in pointers})
+    if changed := [path for path in paths if len({pointers.get(path) for pointers in sides}) > 1]:
+        raise RunError(
+            f"{changed[0]} has changed, but is only a Git LFS pointer: its content is neither in the clone nor could be"
+            " fetched. Install git-lfs, and run `git lfs fetch origin` with both revisions"
+        )
+    return [path.encode(errors="replace").decode()[-MAX_NAME:] for path in paths[:MAX_POINTERS]]
 
 
 def _build(

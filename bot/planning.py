@@ -2,21 +2,22 @@
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from pydantic import JsonValue
 
 from bench_suite.accuracy import tolerance
 from bench_suite.errors import SuiteError
-from bench_suite.suites import MAX_ROWS, Row, load_suite, select_rows
+from bench_suite.suites import MAX_ROWS, Row, bundled_suites, load_suite, select_rows
 from bot.builds.checkout import Checkout, check_out
 from bot.builds.git import Git
 from bot.builds.revisions import resolve_base, resolve_head
 from bot.config import Config, read_config
 from bot.errors import InputError
 from bot.judge.schedule import default_seconds
-from bot.own_rows import marked, own_rows
+from bot.own_rows import changed_rows, marked, own_rows
 from bot.plan import Plan, PlannedRow, Role, Side
 from bot.request import Itself, Peer, Request
 from bot.slips import refuse_slips
@@ -58,13 +59,35 @@ def choose_rows(request: Request, exam: Source, head: Source) -> list[Row]:
         refuse_slips(head.config, head_suite)
         own = own_rows(suite, head_suite, head.checkout.source)
     elif request.head is None:
-        with contextlib.suppress(SuiteError):  # the working tree's suite is not the one that runs
+        with contextlib.suppress(SuiteError):  # for `check_heads_suite` to judge
             refuse_slips(head.config, suite if request.suite_root else load_suite(head_name, head.checkout.source))
     chosen = {row.name for row in select_rows([*suite, *own], request.models)}
     rows = [row for row in suite if row.name in chosen] + [marked(row) for row in own if row.name in chosen]
     if len(rows) > MAX_ROWS:
         raise InputError(f"the suite has {len(rows)} rows, and the limit is {MAX_ROWS}")
     return [row.model_copy(update={"threads": request.threads or row.threads}) for row in rows]
+
+
+def check_heads_suite(
+    request: Request, sources: Mapping[Role, Source], prepare: Callable[[Sequence[Row]], object]
+) -> None:
+    """The base's suite is the one that runs, but a head that breaks its own would break every later comparison."""
+    base, head = sources.get("base"), sources["head"]
+    if not base or request.exam or request.own_rows or base.checkout.digest == head.checkout.digest:
+        return
+    for old, new in ((base.config.suite, head.config.suite), (base.config.nightly_suite, head.config.nightly_suite)):
+        if new in bundled_suites():
+            continue
+        try:
+            old_rows = load_suite(old, base.checkout.source)
+        except SuiteError:
+            continue  # then the head didn't break it
+        try:
+            rows = changed_rows(old_rows, load_suite(new, head.checkout.source), head.checkout.source)
+            prepare([row for row in rows if any(fnmatchcase(row.name, each) for each in request.models or ["*"])])
+        except SuiteError as error:
+            cause = str(error).replace(f"{head.checkout.source}/", "")
+            raise SuiteError(f"the head breaks the suite: {cause}") from error
 
 
 def make_plan(request: Request, sources: Mapping[Role, Source], exam: Config, rows: Sequence[Row]) -> Plan:

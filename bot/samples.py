@@ -1,11 +1,12 @@
 """The one stored document: a plan and what was measured for it. It is read as untrusted data."""
 
+from collections.abc import Mapping
 from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, model_validator
 
 from bench_suite.suites import MAX_ROWS
-from bot.plan import ROLES, Count, Items, Keyed, Name, Plan, Record, Role
+from bot.plan import ROLES, Count, Item, Items, Keyed, Name, Plan, Record, Role
 
 MAX_LAUNCHES = 200
 MAX_MESSAGE = 500
@@ -13,14 +14,20 @@ MAX_LOG = 4000
 MAX_KERNELS = 20_000
 MAX_PASSES = 1000
 MAX_OUTPUTS = 1000
+MAX_POINTERS = 100
 UNCOMPARABLE: Final = 1e30  # JSON has no infinity: the error of an output with the wrong shape, type or NaNs
 OPENING = b'{"format":"perfbot-samples"'
 
 Nanoseconds = Annotated[int, Field(ge=1, le=10**14)]
 Turn = Annotated[Items[Nanoseconds], Field(min_length=1, max_length=1000)]
 Seconds = Annotated[float, Field(ge=0, le=1e8)]
+Bytes = Annotated[int, Field(ge=0, le=2**60)]
+Growth = Annotated[float, Field(ge=0, le=2**60)]  # for one call
 Error = Annotated[float, Field(ge=0, le=UNCOMPARABLE)]
 Firings = Annotated[int, Field(ge=0, le=10**15)]
+Shares = Annotated[Items[Annotated[float, Field(ge=0, le=1)]], Field(min_length=1, max_length=100)]
+ByOutput = Annotated[Keyed[Name, Item], Field(max_length=MAX_OUTPUTS)]
+Overwritten = Literal["inputs", "outputs"]
 Stage = Literal["build", "compile", "run"]
 
 
@@ -37,7 +44,12 @@ class OutputCheck(Record):
     output: Name
     variation: Error = 0.0  # between two calls on the same input
     stale: bool = False  # a call returned the answer to another input
-    by_output: Annotated[Keyed[Name, Error], Field(max_length=MAX_OUTPUTS)] = Field(default_factory=dict)  # if several
+    by_output: ByOutput[Error] = Field(default_factory=dict)  # if there are several
+    wrong_shares: ByOutput[Shares] = Field(default_factory=dict)  # of the outputs that are out of tolerance
+    from_base: ByOutput[Error] = Field(default_factory=dict)  # of the head's outputs that differ from the base's
+    overwrites: Items[Overwritten] = Field(default_factory=list)  # a call's inputs, or what an earlier call returned
+    random: Annotated[Items[Name], Field(max_length=MAX_OUTPUTS)] = Field(default_factory=list)  # outputs, by name
+    one_input_set: bool = False  # so a stale answer looks right
 
 
 class SideRun(Record):
@@ -46,7 +58,11 @@ class SideRun(Record):
     turns: Annotated[Items[Turn], Field(min_length=1, max_length=1000)]  # the time of each call, turn by turn
     check: OutputCheck
     compile_seconds: Seconds  # with whatever the first call took beyond a later one
-    peak_bytes: Annotated[int, Field(ge=0, le=2**60)]
+    peak_bytes: Bytes
+    running_bytes: Bytes | None = None  # the peak after the first calls
+    leaked_bytes: Growth | None = None
+    leaked_handles: Growth | None = None  # descriptors and threads
+    busy_children: Annotated[int, Field(ge=0, le=10**9)] | None = None  # processes that run between calls
     kernels: Annotated[int, Field(ge=0, le=10**9)] | None = None
 
 
@@ -114,12 +130,20 @@ class RowSamples(Record):
     name: Name
     model_digest: Name | None = None
     launches: Annotated[Items[Launch], Field(max_length=MAX_LAUNCHES)] = Field(default_factory=list)
-    failures: Keyed[Role, Failure] = Field(default_factory=dict)
+    failures: Keyed[Role, Failure] = Field(default_factory=dict)  # of the sides that are given up on
+    flaky: Keyed[Role, Failure] = Field(default_factory=dict)  # of the sides that have failed only once
     skipped: bool = False  # it needs more cores than the machine has
     inquiry: Inquiry | None = None
 
     def runs(self, role: Role) -> list[SideRun]:
         return [launch.runs[role] for launch in self.launches if role in launch.runs]
+
+    def with_launch(self, launch: Launch, failures: Mapping[Role, Failure]) -> Self:
+        """A side is given up on when it fails for the second time."""
+        again = {role: failure for role, failure in failures.items() if role in self.flaky}
+        once = {role: failure for role, failure in {**self.flaky, **failures}.items() if role not in again}
+        launches = [*self.launches, launch]
+        return self.model_copy(update={"launches": launches, "failures": self.failures | again, "flaky": once})
 
 
 class BuildRecord(Record):
@@ -141,6 +165,7 @@ class Samples(Record):
     rows: Annotated[Items[RowSamples], Field(max_length=MAX_ROWS)]
     seconds: Seconds = 0.0
     earlier_machines: Annotated[Items[Machine], Field(max_length=100)] = Field(default_factory=list)  # began the shard
+    lfs_pointers: Annotated[Items[Name], Field(max_length=MAX_POINTERS)] = Field(default_factory=list)  # on both sides
 
     def row(self, name: str) -> RowSamples:
         return next(row for row in self.rows if row.name == name)

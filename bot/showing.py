@@ -1,6 +1,7 @@
 """How a command ends: its result in the chosen format, and its exit code."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import TYPE_CHECKING
@@ -68,5 +69,7 @@ def verdict_on_error(output: Format) -> Iterator[None]:
         yield
     except Exception as error:
         if output == Format.json and not is_bad_input(error):
-            typer.echo('{"verdict": "error", "rows": []}')
+            from bot.processes.environment import scrub
+
+            typer.echo(json.dumps({"verdict": "error", "rows": [], "error": scrub(str(error))}))
         raise

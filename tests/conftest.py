@@ -20,6 +20,8 @@ GIT_ENVIRONMENT = {
     **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "test@example.invalid" for who in ("AUTHOR", "COMMITTER")},
 }
+# A build that does nothing but spare each worker the 0.7 s that this one version takes to import.
+QUICK_BUILD = "uv pip install --quiet 'ml_dtypes!=0.7.0'"
 
 
 class Run(subprocess.CompletedProcess):

@@ -27,11 +27,14 @@ def declared_dependencies(source: Path, command: str) -> list[str]:
     return arguments
 
 
+def site_folders(home: Path) -> list[str]:
+    return [str(path) for path in home.glob("env/lib/python*/site-packages")]
+
+
 def installed_packages(home: Path) -> dict[str, str]:
     """Read from the metadata files, so that none of the build's code runs. The project itself is left out."""
-    sites = [str(path) for path in home.glob("env/lib/python*/site-packages")]
     return {
         package.name.lower().replace("_", "-")[:MAX_NAME]: package.version[:MAX_NAME]
-        for package in importlib.metadata.distributions(path=sites)
+        for package in importlib.metadata.distributions(path=site_folders(home))
         if package.name and package.version and home.name not in (package.read_text("direct_url.json") or "")
     }

@@ -34,6 +34,7 @@ class Build:
     environment: Mapping[str, str]
     dependencies: Mapping[str, str]
     sandbox: Sandbox | None = None
+    period: tuple[float, float] = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def build(checkout: Checkout, recipe: Recipe) -> Build:
     manifest = stored_build(key, checkout, make)
     home = manifest.home
     environment = {name: value.replace(str(steps.home), str(home)) for name, value in steps.environment.items()}
-    return Build(home / "env/bin/python", home / "source", environment, manifest.dependencies, recipe.sandbox)
+    python = home / "env/bin/python"
+    return Build(python, home / "source", environment, manifest.dependencies, recipe.sandbox, manifest.period)
 
 
 class _Steps:

@@ -1,6 +1,7 @@
 """Where finished builds are kept."""
 
 import contextlib
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,19 +19,24 @@ class Manifest(BaseModel):
 
     home: Path
     dependencies: dict[str, str]
+    period: tuple[float, float] = (0, 0)  # when the build ran, in seconds since the epoch
 
 
 def stored_build(key: str, checkout: Checkout, make: Callable[[], Manifest]) -> Manifest:
     """The build with this key, made now if need be."""
 
     def fill(entry: Path) -> None:
-        manifest = make()
+        start = time.time()
+        manifest = make().model_copy(update={"period": (start, time.time())})
         seal(manifest.home)
         (entry / _MANIFEST).write_text(manifest.model_dump_json())
         checkout.home.keep()
 
     def is_usable(entry: Path) -> bool:
-        home = _read(entry).home
+        manifest = _read(entry)
+        home = manifest.home
+        if not all(manifest.period):  # an earlier release's, so what it wrote elsewhere can't be told
+            return False
         if home.parent != checkout.home.path.parent:  # the cache was moved or copied
             return False
         mark_used(home)

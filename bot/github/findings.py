@@ -48,7 +48,7 @@ def _row_findings(row: RowResult, resolution: float) -> Iterator[Finding]:
         # A second run never gives the same figure, but a loss as large as the resolution must not slip through.
         slack = min(max((row.change - worst) / (1 + row.change), resolution / 2), resolution)
         yield _slowdown(row.name, "slower", "regression", row.change, slack)
-    elif row.speed == "inconclusive":
+    elif row.is_undecided:
         yield _slowdown(row.name, "inconclusive", "inconclusive", worst, resolution / 2)
     if row.accuracy == "broken" and (check := row.head.check):
         error = _rounded(max(check.error, check.variation))

@@ -30,6 +30,10 @@ _KINDS: dict[Kind, str] = {
     "fixed": "is back in tolerance",
     "compile_seconds": "is slower to compile",
     "peak_bytes": "uses more memory",
+    "running_bytes": "uses more memory while it runs",
+    "leaked_bytes": "leaks memory",
+    "leaked_handles": "leaks descriptors or threads",
+    "busy_children": "leaves a process spinning",
     "kernels": "has more kernels",
 }
 _NO_TABLE = Table([], [])

@@ -1,16 +1,21 @@
 """Accuracy, three ways: the reference, the base and the head."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from bot.samples import OutputCheck, SideRun
+from bot.plan import Item
+from bot.samples import UNCOMPARABLE, OutputCheck, Overwritten, SideRun
 
-Accuracy = Literal["pass", "drifted", "broken", "already-failing", "fixed", "unchecked"]
+Accuracy = Literal["pass", "plausible", "drifted", "broken", "already-failing", "fixed", "unchecked"]
 
-_WORST_FIRST = ("broken", "already-failing", "fixed", "drifted", "pass")
+_WORST_FIRST = ("broken", "already-failing", "drifted", "fixed", "plausible", "pass")
 _ROUNDING = 0.1  # of the tolerance; below it, a difference is what reordering a sum does
 _DRIFT = 10  # times the base's error
-_MUCH_WORSE = 2  # times the error of a base that already fails
+_LARGE_DRIFT = 1.25  # times the base's error, if that is more than rounding
+_APART = 1.75  # times the larger error. Two sides that round independently are 1.4 times it apart
+_MUCH_WORSE = 2  # times the error, or the number of wrong values, of a base that already fails
+_MOST_ADDED_ERROR = 0.25  # all zeros are off by only 1, so a large error need not double
 
 
 def worst_check(runs: Sequence[SideRun]) -> OutputCheck | None:
@@ -23,6 +28,12 @@ def worst_check(runs: Sequence[SideRun]) -> OutputCheck | None:
             "variation": max(check.variation for check in checks),
             "stale": any(check.stale for check in checks),
             "by_output": {name: max(check.by_output.get(name, 0) for check in checks) for name in worst.by_output},
+            "wrong_shares": {
+                name: [max(level) for level in zip(*shares, strict=False)]
+                for name, shares in _gathered(check.wrong_shares for check in checks).items()
+            },
+            "from_base": {name: max(each) for name, each in _gathered(check.from_base for check in checks).items()},
+            "overwrites": sorted({what for check in checks for what in check.overwrites}),
         }
     )
 
@@ -30,6 +41,19 @@ def worst_check(runs: Sequence[SideRun]) -> OutputCheck | None:
 def is_unsteady(check: OutputCheck, tolerance: float) -> bool:
     """Two calls on one input differed by more than rounding."""
     return check.variation > _ROUNDING * tolerance
+
+
+def uncomparable_outputs(check: OutputCheck) -> list[str]:
+    """Those of which no value could be compared: they have the wrong shape or type, or are all NaN."""
+    errors = check.by_output or {check.output: check.error}
+    return [
+        name for name, error in errors.items() if error >= UNCOMPARABLE and check.wrong_shares.get(name, [1])[-1] == 1
+    ]
+
+
+def new_overwrites(base: OutputCheck | None, head: OutputCheck) -> list[Overwritten]:
+    """A backend may document that it reuses buffers, so only a change is a fault."""
+    return [what for what in head.overwrites if base and what not in base.overwrites]
 
 
 def judge_accuracy(base: OutputCheck | None, head: OutputCheck | None, tolerance: float) -> Accuracy:
@@ -59,17 +83,46 @@ def _judge_output(base: OutputCheck | None, head: OutputCheck | None, tolerance:
 
     if head is None:
         return "unchecked"
+    good: Accuracy = "plausible" if head.random else "pass"
     if base is None:
-        return "broken" if fails(head) else "pass"
+        return "broken" if fails(head) else good
+    if new_overwrites(base, head):
+        return "broken"
     if fails(head):
-        much_worse = (
-            head.error > max(tolerance, _MUCH_WORSE * base.error)
-            or (head.stale and not base.stale)
-            or (is_unsteady(head, tolerance) and head.variation > _DRIFT * base.variation)
-        )
-        return "already-failing" if fails(base) and not much_worse else "broken"
+        return "already-failing" if fails(base) and not _is_much_worse(base, head, tolerance) else "broken"
     if fails(base):
         return "fixed"
-    if head.error > max(_DRIFT * base.error, _ROUNDING * tolerance) or (head.variation and not base.variation):
-        return "drifted"
-    return "pass"
+    return "drifted" if _has_drifted(base, head, tolerance) else good
+
+
+def _is_much_worse(base: OutputCheck, head: OutputCheck, tolerance: float) -> bool:
+    old, new = base.wrong_shares.get(base.output, []), head.wrong_shares.get(head.output, [])
+    # Each level is twice the one before, so values that only just cross a line don't count.
+    more_are_wrong = base.output == head.output and any(
+        ours > min(_MUCH_WORSE * theirs, (1 + theirs) / 2) for theirs, ours in zip(old, new[1:], strict=False)
+    )
+    added = _MOST_ADDED_ERROR * max(1, base.error)
+    return (
+        more_are_wrong
+        or head.error > max(tolerance, min(_MUCH_WORSE * base.error, base.error + added))
+        or (head.stale and not base.stale)
+        or (is_unsteady(head, tolerance) and head.variation > _DRIFT * base.variation)
+    )
+
+
+def _has_drifted(base: OutputCheck, head: OutputCheck, tolerance: float) -> bool:
+    rounding = _ROUNDING * tolerance
+    return (
+        head.error > max(_DRIFT * base.error, rounding)
+        or head.error > max(_LARGE_DRIFT * base.error, base.error + rounding)
+        or head.from_base.get(head.output, 0) > max(_APART * max(base.error, head.error), 2 * rounding)
+        or bool(head.variation and not base.variation)
+    )
+
+
+def _gathered(tables: Iterable[Mapping[str, Item]]) -> dict[str, list[Item]]:
+    gathered = defaultdict(list)
+    for table in tables:
+        for name, value in table.items():
+            gathered[name].append(value)
+    return gathered

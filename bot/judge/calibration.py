@@ -49,7 +49,9 @@ class Calibration(Record):
 def calibrate(races: Sequence[Samples], seconds: float) -> Calibration:
     """The races share a plan, except that some have a slowdown planted in the head."""
     plan, random = races[0].plan, np.random.default_rng(0)
-    failures = {row.name: failure for race in races for row in race.rows for failure in row.failures.values()}
+    failures = {
+        row.name: failure for race in races for row in race.rows for failure in (row.flaky | row.failures).values()
+    }
     names = [row.name for row in races[0].rows if row.launches and row.name not in failures]
     recordings = [_recording(races, name, random) for name in names]
     rates: list[Rates] = []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.judge.accuracy import Accuracy, judge_accuracy, worst_check
+from bot.judge.accuracy import Accuracy, judge_accuracy, new_overwrites, worst_check
 from bot.samples import OutputCheck, RowSamples
 
 WRONG: tuple[Accuracy, ...] = ("broken", "drifted")
@@ -19,7 +19,8 @@ def is_steadily_wrong(row: RowSamples, tolerance: float) -> bool:
     """A fault that comes and goes would seem to be mended by whatever was tried when it didn't come."""
     base, runs = worst_check(row.runs("base")), row.runs("head")
     return bool(runs) and all(
-        judge_accuracy(base, run.check, tolerance) in WRONG and not run.check.stale for run in runs
+        judge_accuracy(base, run.check, tolerance) in WRONG and not (run.check.stale or new_overwrites(base, run.check))
+        for run in runs
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from bot.judge.accuracy import Accuracy, judge_accuracy
+from bot.judge.accuracy import Accuracy, is_unsteady, judge_accuracy
 from bot.judge.results import RowResult
 from bot.judge.verdicts import judge
 from bot.plan import Record
@@ -58,7 +58,8 @@ def judge_peers(races: Sequence[Samples]) -> PeersReport:
 def _row(results: dict[str, RowResult]) -> PeerRow:
     ours = [result.head for result in results.values()]
     hardest = min(results.values(), key=lambda result: (result.change is None, result.change))
-    check = max((side.check for side in ours if side.check), key=lambda check: check.error, default=None)
+    checks = [side.check for side in ours if side.check]
+    check = max(checks, key=lambda check: (is_unsteady(check, hardest.tolerance), check.error), default=None)
     cold = next((side.costs for side in ours if side.costs), None)  # later races find the model compiled
     return PeerRow(
         name=hardest.name,
@@ -70,7 +71,7 @@ def _row(results: dict[str, RowResult]) -> PeerRow:
         accuracy=judge_accuracy(None, check, hardest.tolerance),
         error=check.error if check else None,
         compile_seconds=cold.compile_seconds if cold else None,
-        failure=next((side.failure for side in ours if side.failure), None),
+        failure=next(filter(None, (side.failure or side.flaky for side in ours)), None),
         peers={peer: _peer(result) for peer, result in results.items()},
     )
 

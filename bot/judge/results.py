@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from bot.judge.accuracy import Accuracy
+from bot.judge.accuracy import Accuracy, uncomparable_outputs
 from bot.judge.causes import Cause
 from bot.judge.costs import Cost, Costs
 from bot.judge.speed import Change, Metric
-from bot.plan import Items, Plan, Record, Role
+from bot.plan import OWN_SUFFIX, Items, Plan, Record, Role
 from bot.samples import Failure, Machine, OutputCheck
 
 Verdict = Literal["ok", "improvement", "inconclusive", "regression", "error"]
@@ -20,6 +20,7 @@ class SideResult(Record):
     check: OutputCheck | None = None
     costs: Costs | None = None
     failure: Failure | None = None
+    flaky: Failure | None = None  # it failed once, and worked when it was tried again
 
 
 class RowResult(Record):
@@ -28,6 +29,7 @@ class RowResult(Record):
     change: float | None  # head throughput over base throughput, minus one
     interval: tuple[float, float] | None
     metric: Metric
+    typical_change: float | None = None  # of the typical call, whichever metric `change` is of
     accuracy: Accuracy
     batch: int
     threads: int
@@ -46,6 +48,22 @@ class RowResult(Record):
     @property
     def is_regression(self) -> bool:
         return self.speed in ("slower", "failed") or self.accuracy == "broken" or bool(self.risen_costs)
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.is_speed_undecided or bool(self.unchecked_outputs)
+
+    @property
+    def unchecked_outputs(self) -> list[str]:
+        """The base gets them wholly wrong too, so nothing that the head does to them would show."""
+        return uncomparable_outputs(self.head.check) if self.head.check and self.accuracy == "already-failing" else []
+
+    @property
+    def is_speed_undecided(self) -> bool:
+        """A row of the base that wasn't compared may hide any slowdown. One that the head adds has none to hide."""
+        if self.speed not in ("new", "unavailable"):
+            return self.speed == "inconclusive"
+        return bool(self.head.flaky or ((self.base.failure or self.skipped) and not self.name.endswith(OWN_SUFFIX)))
 
 
 class GeometricMean(Record):
@@ -73,6 +91,7 @@ class Report(Record):
     geometric_mean: GeometricMean | None
     problems: Items[Problem]
     dependency_changes: Items[DependencyChange]
+    lfs_pointers: Items[str] = Field(default_factory=list)  # files whose content the sides didn't get
     plan: Plan
     shard: int | None  # set when this is the report of one shard among several
     machines: Items[Machine]

@@ -47,7 +47,9 @@ def next_step(samples: Samples) -> Step | None:
     """Every row gets enough launches for a first look. Undecided rows share the time that is left. Causes come last."""
     plan, rows = samples.plan, open_rows(samples)
     for row in rows:
-        if len(row.launches) < first_look(plan):
+        if _awaits_retry(row):  # from empty caches if the failed launch was, as that may be when it fails
+            return LaunchStep(row.name, recompile=len(row.launches) == 1 or row.launches[-1].recompiled)
+        if sum(launch.paired for launch in row.launches) < first_look(plan):
             return LaunchStep(row.name, recompile=plan.goal == "verdict" and needs_another_reading(row))
     left = plan.seconds_per_shard - sum(map(_spent, samples.rows))
     if affordable := [row for row in rows if row.launches[-1].seconds <= left]:
@@ -74,9 +76,15 @@ def default_seconds(rows: int, resolution: float) -> float:
 def _is_open(row: RowSamples, plan: Plan) -> bool:
     if row.skipped or len(row.failures) == len(ROLES) or len(row.launches) >= MAX_LAUNCHES:
         return False
+    if _awaits_retry(row):
+        return True
     if row.failures:
         return not row.launches  # one launch shows whether the other side works
     return not decide_row(row, plan).settled
+
+
+def _awaits_retry(row: RowSamples) -> bool:
+    return any(role not in launch.runs for role in row.flaky for launch in row.launches[-1:])
 
 
 def _spent(row: RowSamples) -> float:

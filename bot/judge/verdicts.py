@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from bot.judge.accuracy import deciding_checks, judge_accuracy, worst_check
 from bot.judge.causes import find_cause
 from bot.judge.costs import FAILING_COSTS, costs_of, risen_costs
-from bot.judge.estimates import Estimate, mean_seconds, typical_seconds
+from bot.judge.estimates import Estimate, mean_seconds, typical_ratio, typical_seconds
 from bot.judge.results import DependencyChange, GeometricMean, Problem, Report, RowResult, SideResult, Speed, Verdict
 from bot.judge.speed import Decision, decide_geometric_mean, decide_row
 from bot.plan import ROLES, PlannedRow, Role
@@ -58,6 +58,7 @@ def _judge(given: Sequence[Samples], only_shard: int | None) -> Report:
         geometric_mean=geometric_mean,
         problems=problems,
         dependency_changes=list(dict.fromkeys(change for shard in shards for change in _dependency_changes(shard))),
+        lfs_pointers=sorted({path for shard in shards for path in shard.lfs_pointers}),
         plan=plan,
         shard=only_shard,
         machines=list(dict.fromkeys(each for shard in shards for each in (*shard.earlier_machines, shard.machine))),
@@ -79,7 +80,7 @@ def _verdict(rows: Sequence[RowResult], geometric_mean: GeometricMean | None) ->
     found = {row.speed for row in rows} | {row.accuracy for row in rows} | {geometric_mean and geometric_mean.flagged}
     if "slower" in found or any(row.is_regression for row in rows):
         return "regression"
-    if "inconclusive" in found:
+    if any(row.is_undecided for row in rows):
         return "inconclusive"
     return "improvement" if found & {"faster", "fixed"} else "ok"
 
@@ -91,12 +92,15 @@ def _speed(row: RowSamples, decision: Decision) -> Speed:
         return "unavailable" if "head" in row.failures else "new"
     if "head" in row.failures:
         return "inconclusive" if "base" in row.failures else "failed"
+    if "head" in row.flaky and decision.change != "slower":
+        return "inconclusive"
     return decision.change  # also when the base failed after working: that excuses nothing
 
 
 def _judge_row(planned: PlannedRow, row: RowSamples, decision: Decision) -> RowResult:
     speed = _speed(row, decision)
-    estimate = decision.estimate if speed == decision.change else None
+    estimate = decision.estimate if speed == decision.change or (speed == "inconclusive" and not row.failures) else None
+    typical = [typical_ratio(launch) for launch in row.launches if launch.paired]
     checks = deciding_checks(worst_check(row.runs("base")), worst_check(row.runs("head")), planned.tolerance)
     base, head = (_side_result(planned, row, role, decision, check) for role, check in zip(ROLES, checks, strict=True))
     risen = risen_costs(row)
@@ -111,6 +115,7 @@ def _judge_row(planned: PlannedRow, row: RowSamples, decision: Decision) -> RowR
         change=estimate.change if estimate else None,
         interval=estimate.interval if estimate else None,
         metric=decision.metric,
+        typical_change=math.expm1(statistics.median(typical)) if estimate else None,
         accuracy=judge_accuracy(base.check, head.check, planned.tolerance),
         batch=planned.batch,
         threads=planned.threads,
@@ -133,7 +138,7 @@ def _side_result(
         return SideResult(failure=failure)
     seconds = typical_seconds if decision.metric == "typical" else mean_seconds
     rate = planned.batch / statistics.geometric_mean(seconds(run.turns) for run in runs)
-    return SideResult(rate=rate, check=check, costs=costs_of(row, role), failure=failure)
+    return SideResult(rate=rate, check=check, costs=costs_of(row, role), failure=failure, flaky=row.flaky.get(role))
 
 
 def _dependency_changes(samples: Samples) -> Iterator[DependencyChange]:

@@ -2,24 +2,30 @@
 
 import contextlib
 import json
+import math
 import signal
 import socket
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, ValidationError
 
 from bench_suite.cases import Case
+from bench_suite.random_outputs import fits
+from bot.builds.isolation import UsedFiles
 from bot.measure.adapters import ADAPTERS
 from bot.measure.clock import Timed
-from bot.measure.outputs import Arrays, Call
+from bot.measure.leaks import count_busy
+from bot.measure.outputs import Call, Expected, Returned
 from bot.measure.subject import Subject
-from bot.plan import Items, Record
+from bot.plan import Items, Keyed, Record
 from bot.processes.group import SideFailed
-from bot.samples import Profile, Seconds, Stage, Turn
+from bot.processes.procfs import mapped_files
+from bot.samples import Overwritten, Profile, Seconds, Stage, Turn
 
 _MAX_LINE = 2**23  # a large model's profile
 
@@ -45,11 +51,17 @@ class _Times(Record):
 
 class _SentCall(Record):
     input_set: Annotated[int, Field(ge=0)]
-    fits: Items[bool]
+    shapes: Items[Items[int] | None]  # None for an output that is not sent
 
 
 class _SentCalls(Record):
     calls: Items[_SentCall]
+    overwrites: Annotated[Items[Overwritten], Field(max_length=2)]
+
+
+class _SentFiles(Record):
+    modules: Keyed[str, Path]
+    others: Items[Path]
 
 
 class _KernelCount(Record):
@@ -62,10 +74,10 @@ Reply = TypeVar("Reply", bound=Record)
 class Worker:
     """Starts compiling at once. After that its process group is stopped, except while it answers a request."""
 
-    def __init__(self, subject: Subject, case: Case, cores: Sequence[int], limits: Limits) -> None:
+    def __init__(self, subject: Subject, case: Case, cores: Sequence[int], limits: Limits, *, note_files: bool) -> None:
         self.timed: list[Timed] = []  # the turns after warming up
         self.is_sandboxed = subject.sandbox is not None
-        self._limits = limits
+        self._limits, self._folder = limits, subject.cache
         self._stage: Stage = "compile"
         self._received = bytearray()
         self._socket, theirs = socket.socketpair()
@@ -81,6 +93,8 @@ class Worker:
             inputs=[str(path) for path in case.inputs],
             options=dict(subject.options),
             planted=subject.planted,
+            random=list(case.spreads[0]),
+            note_files=note_files,
         )
 
     def __enter__(self) -> Self:
@@ -110,15 +124,31 @@ class Worker:
             raise self._nonsense()
         return times
 
-    def outputs(self, references: Sequence[Arrays]) -> list[Call]:
-        """The first call on each input set, and then the call that differed most from those, if one did."""
-        expected = [[[array.dtype.name, list(array.shape)] for array in arrays] for arrays in references]
-        with self._turn(self._limits.run_seconds, do="outputs", expected=expected):
-            calls = self._reply(_SentCalls).calls
-            sets, all_sets = [call.input_set for call in calls], list(range(len(references)))
-            if sets not in [all_sets, *([*all_sets, again] for again in all_sets)]:
+    def outputs(self, expected: Sequence[Sequence[Expected]]) -> Returned:
+        """The first call on each input set, and then for each set the outputs that differed most from those."""
+        wanted = [[[each.dtype.name, each.dims] for each in outputs] for outputs in expected]
+        with self._turn(self._limits.run_seconds, do="outputs", expected=wanted):
+            reply = self._reply(_SentCalls)
+            sets, all_sets = [call.input_set for call in reply.calls], list(range(len(expected)))
+            if sets != all_sets + [again for again in all_sets if again in sets[len(all_sets) :]]:
                 raise self._nonsense()
-            return [Call(call.input_set, self._arrays(call.fits, references[call.input_set])) for call in calls]
+            calls = [Call(call.input_set, self._arrays(call.shapes, expected[call.input_set])) for call in reply.calls]
+        return Returned(calls, reply.overwrites)
+
+    def used_files(self) -> UsedFiles:
+        with self._turn(self._limits.run_seconds, do="used_files"):
+            sent = self._reply(_SentFiles)
+        return UsedFiles(sent.modules, frozenset({*sent.others, *self.mapped_files()}))
+
+    def mapped_files(self) -> set[Path]:
+        return {path for process in self.group.processes() for path in mapped_files(process)}
+
+    def busy_children(self) -> int:
+        """How many keep running while there is nothing to do."""
+        self.group.send_signal(signal.SIGCONT)
+        count = count_busy(self.group.children())
+        self.group.send_signal(signal.SIGSTOP)
+        return count
 
     def count_kernels(self) -> int | None:
         """None without a working profile hook: the hook is optional, so its failure is not the row's."""
@@ -152,18 +182,22 @@ class Worker:
         line = self._take(end + 1)
         try:
             if error := _Refusal.model_validate_json(line).error:
-                raise self.group.fail(self._stage, error)
+                raise self._fail(error)
             return kind.model_validate_json(line)
         except ValidationError as error:
             raise self._nonsense() from error
 
-    def _arrays(self, fits: list[bool], like: Arrays) -> list[np.ndarray | None]:
-        if len(fits) != len(like):
+    def _arrays(self, shapes: list[list[int] | None], expected: Sequence[Expected]) -> list[np.ndarray | None]:
+        if len(shapes) != len(expected):
             raise self._nonsense()
         return [
-            np.frombuffer(self._take(array.nbytes), array.dtype).reshape(array.shape) if fit else None
-            for fit, array in zip(fits, like, strict=True)
+            None if shape is None else self._array(shape, like) for shape, like in zip(shapes, expected, strict=True)
         ]
+
+    def _array(self, shape: list[int], like: Expected) -> np.ndarray:
+        if not fits(shape, like.dims):
+            raise self._nonsense()
+        return np.frombuffer(self._take(math.prod(shape) * like.dtype.itemsize), like.dtype).reshape(shape)
 
     def _take(self, size: int) -> bytearray:
         while len(self._received) < size:
@@ -179,16 +213,19 @@ class Worker:
                 chunk = self._socket.recv(2**18)
             except TimeoutError:
                 if self.group.exit_code() is not None:  # a child of the dead worker holds the connection open
-                    raise self.group.fail(self._stage) from None
+                    raise self._fail() from None
                 if time.monotonic() > self._deadline:
-                    raise self.group.fail(self._stage, f"hung: no answer in {self._timeout:g} s") from None
+                    raise self._fail(f"hung: no answer in {self._timeout:g} s") from None
                 continue
             except ConnectionError:
                 chunk = b""
             if not chunk:
-                raise self.group.fail(self._stage)
+                raise self._fail()
             self._received += chunk
             return
 
     def _nonsense(self) -> SideFailed:
-        return self.group.fail(self._stage, "the worker sent a malformed reply")
+        return self._fail("the worker sent a malformed reply")
+
+    def _fail(self, message: str | None = None) -> SideFailed:
+        return self.group.fail(self._stage, message, self._folder)

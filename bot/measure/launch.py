@@ -4,18 +4,19 @@ import contextlib
 import math
 import random
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench_suite.cases import Case, read_arrays
+from bench_suite.cases import Case
+from bot.builds.isolation import UsedFiles
 from bot.measure.client import Limits, Worker
 from bot.measure.clock import doubt
-from bot.measure.outputs import check_outputs
+from bot.measure.leaks import STRETCHES, Holdings, leaked_bytes, leaked_handles
+from bot.measure.outputs import Checker, Returned
 from bot.measure.subject import Subject
 from bot.plan import ROLES, PlannedRow, Role
 from bot.processes.group import SideFailed
-from bot.processes.procfs import mapped_files
 from bot.samples import Failure, SideRun
 
 _TURN_SECONDS = 0.02  # a machine's speed drifts within a second, so turns are short
@@ -43,6 +44,7 @@ class Track:
     cores: Sequence[int]  # all that are usable, best first
     limits: Limits
     length: Length = USUAL
+    check_files: Callable[[Mapping[Role, UsedFiles]], None] | None = None  # called once both sides have run
 
 
 def run_launch(
@@ -84,6 +86,8 @@ class Pair:
         self.workers: dict[Role, Worker] = {}
         self.failures: dict[Role, Failure] = {}
         self.compile_seconds: dict[Role, float] = {}
+        self._compile_peaks: dict[Role, int] = {}
+        self._holdings: dict[Role, list[Holdings]] = {role: [] for role in ROLES}
 
     def start(
         self, subjects: Mapping[Role, Subject], stack: contextlib.ExitStack, *, cold: bool, in_turn: bool
@@ -95,7 +99,10 @@ class Pair:
         cores = self.track.cores[: self.track.row.threads]
         spare = self.track.cores[1:2] if len(cores) == 1 and not in_turn else []
         for role, own in zip(_shuffled(list(subjects)), (cores, spare or cores), strict=False):
-            self.workers[role] = stack.enter_context(Worker(subjects[role], self.track.case, own, self.track.limits))
+            worker = Worker(
+                subjects[role], self.track.case, own, self.track.limits, note_files=bool(self.track.check_files)
+            )
+            self.workers[role] = stack.enter_context(worker)
             if cold and not spare:  # a cold compile is timed, so it doesn't share its cores
                 self._await_compiled()
         self._await_compiled()
@@ -107,13 +114,16 @@ class Pair:
         warm: dict[Role, float] = {}
         for role in _shuffled(list(self.workers)):
             with self.dropping_on_failure(role) as worker:
-                times = worker.run(len(self.track.case.inputs), warming_up=True)
+                times = worker.run(max(2, len(self.track.case.inputs)), warming_up=True)
                 if min(times) / 1e9 < _TURN_SECONDS:  # or one preempted call would make the whole launch short
                     times += worker.run(2 * len(times))
                 warm[role] = min(times) / 1e9
                 self.compile_seconds[role] += (times[0] - min(times)) / 1e9  # some backends compile on their first call
+                self._compile_peaks[role] = worker.group.memory.restart()
+                worker.group.is_timed = True
         if not warm:
             return {}
+        self._check_files()
         rounds, calls = shape_of_launch(
             max(warm.values()), self.track.length, plainly_slower=warm.get("head", math.inf) > 2 * warm.get("base", 0)
         )
@@ -121,34 +131,56 @@ class Pair:
         turns: dict[Role, list[list[int]]] = {role: [] for role in roles}
         orders = [roles, roles[::-1]] * (rounds // 2)
         random.shuffle(orders)
-        for order in orders:
+        ends = {rounds * stretch // STRETCHES for stretch in range(STRETCHES)}
+        for done, order in enumerate(orders):
+            if done in ends:
+                self._read_holdings(done * calls)
             for role in order:
                 if role in self.workers:
                     with self.dropping_on_failure(role) as worker:
                         turns[role].append(worker.run(calls))
+        self._read_holdings(rounds * calls)
         return turns
 
     def finish(self, turns: Mapping[Role, list[list[int]]], *, count_kernels: bool) -> dict[Role, SideRun]:
-        case, runs = self.track.case, {}
-        references = [read_arrays(path) for path in case.references]
-        for role in list(self.workers):
+        checker, runs = Checker(self.track.case, self.track.row.tolerance), {}
+        returned: dict[Role, Returned] = {}
+        for role in [role for role in ROLES if role in self.workers]:
             with self.dropping_on_failure(role) as worker:
+                running_bytes = worker.group.memory.sample()
+                returned[role] = worker.outputs(checker.expected)
                 runs[role] = SideRun(
                     turns=turns[role],
                     compile_seconds=self.compile_seconds[role],
-                    peak_bytes=worker.group.peak_memory(),
-                    check=check_outputs(
-                        worker.outputs(references), references, case.output_names, self.track.row.tolerance
-                    ),
+                    peak_bytes=max(self._compile_peaks[role], running_bytes),
+                    running_bytes=running_bytes,
+                    leaked_bytes=leaked_bytes(self._holdings[role]),
+                    leaked_handles=leaked_handles(self._holdings[role]),
+                    busy_children=worker.busy_children(),
+                    check=checker.check(returned[role], returned.get("base") if role == "head" else None),
                     kernels=worker.count_kernels() if count_kernels else None,  # last: profiling may slow what follows
                 )
         if len(runs) == len(ROLES) and self.workers["head"].is_sandboxed:
-            varying = sum(array.nbytes for array in references[0]) if runs["head"].check.variation else 0
+            varying = checker.call_bytes if runs["head"].check.variation else 0
             head, base = self.workers["head"], self.workers["base"]
             if message := doubt(head.timed, base.timed, varying * len(turns["head"][0])):
                 self.failures["head"] = Failure(stage="run", message=message)
                 del runs["head"]
         return runs
+
+    def _check_files(self) -> None:
+        if not self.track.check_files:
+            return
+        used: dict[Role, UsedFiles] = {}
+        for role in list(self.workers):
+            with self.dropping_on_failure(role) as worker:
+                used[role] = worker.used_files()
+        if len(used) == len(ROLES):
+            self.track.check_files(used)
+
+    def _read_holdings(self, calls: int) -> None:
+        for role, worker in self.workers.items():
+            self._holdings[role].append(Holdings.of(worker.group.processes(), calls))
 
     def _await_compiled(self) -> None:
         for role in [role for role in self.workers if role not in self.compile_seconds]:
@@ -170,7 +202,7 @@ def _shuffled(roles: list[Role]) -> list[Role]:
 
 def _mapped_from(worker: Worker, cache: Path) -> set[Path]:
     folder = cache.resolve()
-    return {path for each in worker.group.processes() for path in mapped_files(each) if path.is_relative_to(folder)}
+    return {path for path in worker.mapped_files() if path.is_relative_to(folder)}
 
 
 def _move_to_fresh_pages(path: Path) -> None:

@@ -12,6 +12,7 @@ from bench_suite.cache import cache_root
 from bench_suite.cases import Case
 from bench_suite.suites import Row
 from bot.builds.environments import Build
+from bot.builds.isolation import UsedFiles, check_isolation
 from bot.judge.schedule import LaunchStep, ProfileStep, Step, TraceStep, TrialStep, is_finished, next_step
 from bot.measure.adapters import ADAPTERS
 from bot.measure.client import Limits
@@ -85,10 +86,12 @@ class _Runner:
         start = time.monotonic()
         for role in ROLES if step.recompile else ():
             self.caches.drop(row.name, role)
-        track, cold = replace(self.track, length=LONG if step.long else USUAL), step.recompile or not row.launches
-        runs, failures = run_launch(track, self._subjects(), cold=cold, in_turn=step.recompile)
-        launch = Launch(runs=runs, seconds=time.monotonic() - start, recompiled=step.recompile)
-        return row.model_copy(update={"launches": [*row.launches, launch], "failures": row.failures | failures})
+        track = replace(self.track, length=LONG if step.long else USUAL)
+        if not any(launch.paired for launch in row.launches):
+            track = replace(track, check_files=self._check_isolation)
+        subjects = {role: subject for role, subject in self._subjects().items() if role not in row.failures}
+        runs, failures = run_launch(track, subjects, cold=step.recompile or not row.launches, in_turn=step.recompile)
+        return row.with_launch(Launch(runs=runs, seconds=time.monotonic() - start, recompiled=step.recompile), failures)
 
     def inquire(self, row: RowSamples, step: ProfileStep | TrialStep | TraceStep) -> RowSamples:
         start, inquiry = time.monotonic(), row.inquiry or Inquiry(profiles={})
@@ -112,6 +115,9 @@ class _Runner:
                     found = {"traced": True, "wrong_node": node}
         found["seconds"] = inquiry.seconds + time.monotonic() - start
         return row.model_copy(update={"inquiry": inquiry.model_copy(update=found)})
+
+    def _check_isolation(self, used: Mapping[Role, UsedFiles]) -> None:
+        check_isolation((self.builds["base"], used["base"]), (self.builds["head"], used["head"]))
 
     def _subjects(self) -> dict[Role, Subject]:
         return {

@@ -30,6 +30,8 @@ def trace_wrong_node(
     """Each round probes values spread over the suspects, which are those that the earliest wrong value depends on."""
     import onnx
 
+    if track.case.spreads[0]:
+        return None  # inner values may be random too
     model = onnx.load(track.case.model, load_external_data=False)
     if any(tensor.external_data for tensor in model.graph.initializer):
         return None  # past 2 GB

@@ -11,16 +11,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from bot.errors import DISK_FULL, RunError, is_disk_full
+from psutil import Process
+
+from bot.errors import RunError
 from bot.processes import janitor
+from bot.processes.disk import is_disk_to_blame
 from bot.processes.environment import scrub
-from bot.processes.procfs import descendants, group_members, is_alive, memory, threads
+from bot.processes.memory import MemoryMeter
+from bot.processes.procfs import descendants, group_members, is_alive, threads
 from bot.samples import MAX_LOG, MAX_MESSAGE, Failure, Stage
 
 _KEPT_BYTES = 4 * MAX_LOG  # more than is shown, so that a secret is scrubbed before the cut can split it
 _LOG_LINES = 40
 _WATCH_SECONDS = 0.05
-_TREE_SECONDS = 0.25  # adding up a sandbox's memory costs more
+_TIMED_WATCH_SECONDS = 0.25
 _DYING_SECONDS = 10
 # The command waits until the janitor knows of it. If the bot is killed before that, it never starts.
 _GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "sh")
@@ -45,9 +49,13 @@ class ProcessGroup:
         memory_limit: int | None = None,
         sandboxed: bool = False,
     ) -> None:
-        """If `command` starts a sandbox, even processes that leave the group stay below it, and count as members."""
-        self._sandboxed, self._cwd = sandboxed, cwd
-        self._signalled: list[Path] = []
+        """In a sandbox or under a memory limit, descendants that leave the group still count as members."""
+        self.memory = MemoryMeter(self.processes)
+        self.is_timed = False  # so it is watched lightly
+        self._sandboxed, self._has_strays = sandboxed, sandboxed or memory_limit is not None
+        self._other_groups: set[int] = set()
+        self._groups_lock = threading.Lock()
+        self._signalled: list[Process] = []
         self._memory_due = 0.0
         self._log = b""
         self._memory_limit = memory_limit
@@ -83,11 +91,12 @@ class ProcessGroup:
         if not self._closed:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
-            if self._sandboxed and number != signal.SIGCONT:  # a search now would take time from a timed call
+            if self._has_strays and number != signal.SIGCONT:  # a search now would take time from a timed call
                 self._signalled = self.processes()
+                self._note_groups(self._signalled)
             for process in self._signalled:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(int(process.name), number)
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(process.pid, number)
 
     def exit_code(self, timeout: float = 0) -> int | None:
         """None if it is still running after the time-out."""
@@ -95,16 +104,12 @@ class ProcessGroup:
             self._process.wait(timeout)
         return self._process.returncode
 
-    def peak_memory(self) -> int:
-        """Bytes, summed over the processes that are alive: a backend may keep its model in a child."""
-        return sum(memory(process, "VmHWM") for process in self.processes())
-
     def move_to(self, cores: Sequence[int]) -> None:
         """Every thread of every process in the group."""
         for process in self.processes():
             for thread in threads(process):
                 with contextlib.suppress(OSError):
-                    os.sched_setaffinity(int(thread.name), cores)
+                    os.sched_setaffinity(thread, cores)
 
     def close(self) -> None:
         if self._closed:
@@ -118,21 +123,40 @@ class ProcessGroup:
         janitor.forget_group(self.pid)
         self._closed = True
         self._watcher.join()
+        for group in self._other_groups:  # if the first process has crashed, they are no longer its descendants
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, signal.SIGKILL)
+            janitor.forget_group(group)
 
-    def fail(self, stage: Stage, message: str | None = None) -> SideFailed:
+    def fail(self, stage: Stage, message: str | None = None, own_folder: Path | None = None) -> SideFailed:
         """End the group and describe its failure; without a message, by how it exited."""
         message = message or self._describe_exit()
         self.close()
         log = "\n".join(scrub(self._log.decode(errors="replace")).splitlines()[-_LOG_LINES:])[-MAX_LOG:]
-        if DISK_FULL in log + message or (not self._sandboxed and is_disk_full(self._cwd)):
+        if is_disk_to_blame(log + message, own_folder):
             raise RunError(f"the disk filled up during a {stage} step; free some space and run again")
         return SideFailed(Failure(stage=stage, message=scrub(message)[:MAX_MESSAGE], log=log))
 
-    def processes(self) -> list[Path]:
-        """Their folders in /proc."""
-        if not self._sandboxed:
-            return group_members(self.pid)
+    def processes(self) -> list[Process]:
         return descendants(self.pid) if self._process.returncode is None else []
+
+    def children(self) -> list[Process]:
+        """The descendants of the command. A sandbox has two processes of its own above that."""
+        return self.processes()[3 if self._sandboxed else 1 :]
+
+    def _note_groups(self, processes: Sequence[Process]) -> None:
+        """So that they are ended too, even if the bot is killed. A sandbox sees to that itself."""
+        groups = set()
+        for process in () if self._sandboxed else processes:
+            with contextlib.suppress(ProcessLookupError):
+                groups.add(os.getpgid(process.pid))
+        with self._groups_lock:
+            for group in groups - self._other_groups - {self.pid}:
+                janitor.watch_group(group)
+                self._other_groups.add(group)
+            for group in [group for group in self._other_groups - groups if not group_members(group)]:
+                janitor.forget_group(group)  # its number may be given out again
+                self._other_groups.remove(group)
 
     def _describe_exit(self) -> str:
         code = self.exit_code(timeout=2)
@@ -160,14 +184,13 @@ class ProcessGroup:
                 elif self._closed:
                     return
                 last_reads -= self._closed
-                if self._memory_limit and self._memory_if_due() > self._memory_limit:
-                    self._over_memory_limit = True
-                    self.send_signal(signal.SIGKILL)
+                if self._memory_limit and time.monotonic() >= self._memory_due:
+                    self._check_memory(self._memory_limit)
 
-    def _memory_if_due(self) -> int:
-        if not self._sandboxed:
-            return memory(Path(f"/proc/{self.pid}"), "VmRSS")
-        if time.monotonic() < self._memory_due:
-            return 0
-        self._memory_due = time.monotonic() + _TREE_SECONDS
-        return sum(memory(process, "VmRSS") for process in self.processes())
+    def _check_memory(self, limit: int) -> None:
+        self._note_groups(self.processes())
+        self.memory.sample(thorough=not self.is_timed)
+        if self.memory.is_over(limit):
+            self._over_memory_limit = True
+            self.send_signal(signal.SIGKILL)
+        self._memory_due = time.monotonic() + (_TIMED_WATCH_SECONDS if self.is_timed else _WATCH_SECONDS)

@@ -1,52 +1,114 @@
-"""What the kernel tells of processes. Each is named by its folder in /proc, and may end at any moment."""
+"""What the kernel tells of processes. Any of them may end at any moment, and then counts for nothing."""
 
 import contextlib
 import os
 import re
 from pathlib import Path
 
+import psutil
+from psutil import Process
 
-def group_members(group: int) -> list[Path]:
+_LISTS_CHILDREN = Path("/proc/thread-self/children").exists()
+_unless_gone = contextlib.suppress(psutil.Error, OSError)
+
+
+def group_members(group: int) -> list[Process]:
     members = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if os.getpgid(int(process.name)) == group:
-                members.append(process)
+    for pid in psutil.pids():
+        with _unless_gone:
+            if os.getpgid(pid) == group:
+                members.append(Process(pid))
     return members
 
 
-def descendants(pid: int) -> list[Path]:
-    """With the process itself."""
-    tree = [Path(f"/proc/{pid}")]
+def descendants(pid: int) -> list[Process]:
+    """With the process itself, and parents before their children."""
+    tree = []
+    with _unless_gone:
+        tree.append(Process(pid))
     for process in tree:
-        for thread in threads(process):
-            with contextlib.suppress(OSError):
-                tree += [Path("/proc", child) for child in (thread / "children").read_text().split()]
+        tree += _children(process)
     return tree
 
 
-def threads(process: Path) -> list[Path]:
-    with contextlib.suppress(OSError):
-        return list((process / "task").iterdir())
+def _children(process: Process) -> list[Process]:
+    """psutil reads every process on the machine for this, which takes as long as a turn of calls."""
+    children = []
+    with _unless_gone:
+        if not _LISTS_CHILDREN:
+            return process.children()
+        for listing in Path(f"/proc/{process.pid}/task").glob("*/children"):
+            with _unless_gone:
+                for child in listing.read_text().split():
+                    with _unless_gone:
+                        children.append(Process(int(child)))
+    return children
+
+
+def threads(process: Process) -> list[int]:
+    with _unless_gone:
+        return [thread.id for thread in process.threads()]
     return []
 
 
-def is_alive(process: Path) -> bool:
-    with contextlib.suppress(OSError):
-        return (process / "stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
-    return False
+def is_alive(process: Process) -> bool:
+    return _status(process.pid) not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
 
 
-def memory(process: Path, field: str) -> int:
-    """Bytes: VmRSS is now and VmHWM the peak. Zero once the process is gone."""
-    with contextlib.suppress(OSError):
-        if match := re.search(rf"^{field}:\s*(\d+)".encode(), (process / "status").read_bytes(), re.M):
-            return int(match[1]) * 1024
+def is_running(process: Process) -> bool:
+    """A thread of it has a core, or is waiting for one."""
+    return any(_status(thread) == psutil.STATUS_RUNNING for thread in threads(process))
+
+
+def _status(task: int) -> str:
+    with _unless_gone:
+        return Process(task).status()
+    return psutil.STATUS_DEAD
+
+
+def handles(process: Process) -> int:
+    """Descriptors and threads."""
+    with _unless_gone:
+        return process.num_fds() + process.num_threads()
     return 0
 
 
-def mapped_files(process: Path) -> set[Path]:
-    with contextlib.suppress(OSError):
-        lines = (process / "maps").read_text(errors="replace").splitlines()
-        return {Path(line.split(maxsplit=5)[-1]) for line in lines}
+def mapped_files(process: Process) -> set[Path]:
+    with _unless_gone:
+        return {Path(mapping.path) for mapping in process.memory_maps() if mapping.path.startswith("/")}
     return set()
+
+
+def resident_bytes(process: Process) -> int:
+    with _unless_gone:
+        return process.memory_info().rss
+    return 0
+
+
+def proportional_bytes(process: Process) -> int:
+    """A shared page is split among its users. A process that hides its page tables counts in full."""
+    with _unless_gone:
+        return process.memory_full_info().pss
+    return resident_bytes(process)
+
+
+def allocated_bytes(process: Process) -> int:
+    """What is resident, apart from mapped files."""
+    return _status_bytes(process, "RssAnon") + _status_bytes(process, "RssShmem")
+
+
+def peak_bytes(process: Process) -> int:
+    return _status_bytes(process, "VmHWM")
+
+
+def reset_peak(process: Process) -> None:
+    with _unless_gone:
+        Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+
+
+def _status_bytes(process: Process, field: str) -> int:
+    """For the fields that psutil lacks."""
+    with _unless_gone:
+        if match := re.search(rf"^{field}:\s*(\d+)".encode(), Path(f"/proc/{process.pid}/status").read_bytes(), re.M):
+            return int(match[1]) * 1024
+    return 0

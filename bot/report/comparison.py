@@ -25,23 +25,33 @@ _FINDINGS: dict[str, tuple[Tone, str]] = {
     "broken": ("bad", "out of tolerance"),
     "compile_seconds": ("bad", "slower to compile"),
     "peak_bytes": ("bad", "using more memory"),
+    "running_bytes": ("bad", "using more memory while running"),
+    "leaked_bytes": ("bad", "leaking memory"),
+    "leaked_handles": ("bad", "leaking descriptors or threads"),
+    "busy_children": ("bad", "leaving a process spinning"),
+    "flaky": ("unsure", "flaky"),
     "inconclusive": ("unsure", "inconclusive"),
+    "uncompared": ("unsure", "not compared"),
+    "unchecked-outputs": ("unsure", "with outputs that can't be checked"),
     "drifted": ("unsure", "less accurate"),
     "kernels": ("unsure", "with more kernels"),
     "unavailable": ("unsure", "unavailable"),
     "already-failing": ("unsure", "already out of tolerance"),
+    "plausible": ("unsure", "checked only for shape and scale"),
+    "one-input-set": ("unsure", "not checked for stale outputs"),
     "faster": ("better", "faster"),
     "fixed": ("better", "back in tolerance"),
     "new": ("better", "new"),
 }
 _HEADLINED: dict[Verdict, tuple[str, ...]] = {
     "regression": ("failed", "slower", "broken", *FAILING_COSTS),
-    "inconclusive": ("inconclusive",),
+    "inconclusive": ("flaky", "inconclusive", "uncompared", "unchecked-outputs"),
     "improvement": ("faster", "fixed"),
 }
-_CAVEATS = ("drifted", "kernels", "unavailable")  # they fail nothing, but a green headline would hide them
+# They fail nothing, but a green headline would hide them.
+_CAVEATS = ("drifted", "kernels", "unavailable", "already-failing", "plausible", "one-input-set")
+_ALWAYS_SHOWN = ("compile_seconds", "peak_bytes", "kernels")
 _MOST_NAMED = 20
-_ACCURACY_MARKS = {"pass": "✅", "fixed": "✅", "drifted": "🟡", "already-failing": "🟡", "broken": "❌"}
 _COLUMNS = (
     Column("Test", "left"),
     *map(Column, ("Batch", "Rate new", "Rate old", "Diff", "Interval")),
@@ -83,7 +93,12 @@ def comparison_page(report: Report) -> Page:
 
 
 def _findings(row: RowResult) -> list[str]:
-    found = (row.speed, row.accuracy, *costs_past_limits(row))
+    speed: str = row.speed
+    if row.is_speed_undecided:
+        speed = "flaky" if row.head.flaky else speed if speed == "inconclusive" else "uncompared"
+    found = [speed, "unchecked-outputs" if row.unchecked_outputs else row.accuracy, *costs_past_limits(row)]
+    if row.head.check and row.head.check.one_input_set:
+        found.append("one-input-set")
     return [finding for finding in _FINDINGS if finding in found]
 
 
@@ -160,21 +175,21 @@ def _cells(row: RowResult) -> list[Line]:
 
 
 def _accuracy(row: RowResult) -> str:
-    if not row.head.check:
-        return "unchecked"
-    text = f"{_ACCURACY_MARKS[row.accuracy]} {figures.error(row.head.check.error)}"
-    if row.accuracy == "pass":
+    text = figures.accuracy(row.accuracy, row.head.check.error if row.head.check else None)
+    if row.accuracy in ("pass", "plausible", "unchecked"):
         return text
     was = f"was {figures.error(row.base.check.error)}, " if row.base.check else ""
     return f"{text} ({was}limit {figures.error(row.tolerance, 2)})"
 
 
 def _cost_table(rows: Sequence[RowResult]) -> Table:
-    columns = [Column("Test", "left"), *map(Column, (*COST_TITLES.values(), "Launches"))]
+    sides = [costs for row in rows for costs in (row.base.costs, row.head.costs) if costs]
+    shown = [cost for cost in COST_TITLES if cost in _ALWAYS_SHOWN or any(getattr(costs, cost) for costs in sides)]
+    columns = [Column("Test", "left"), *(Column(COST_TITLES[cost]) for cost in shown), Column("Launches")]
     cells: list[list[Line]] = [
         [
             [name(row.name)],
-            *([f"{cost_text(row.base.costs, cost)} → {cost_text(row.head.costs, cost)}"] for cost in COST_TITLES),
+            *([f"{cost_text(row.base.costs, cost)} → {cost_text(row.head.costs, cost)}"] for cost in shown),
             [str(row.launches)],
         ]
         for row in rows

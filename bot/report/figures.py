@@ -5,6 +5,7 @@ import math
 from bot.samples import UNCOMPARABLE
 
 ABSENT = "-"
+_ACCURACY_MARKS = {"pass": "✅", "fixed": "✅", "drifted": "🟡", "already-failing": "🟡", "broken": "❌"}
 
 
 def rate(value: float | None) -> str:
@@ -23,6 +24,12 @@ def interval(bounds: tuple[float, float]) -> str:
 
 def resolution(fraction: float) -> str:
     return f"{fraction * 100:g}%"
+
+
+def accuracy(finding: str, value: float | None) -> str:
+    if value is None:
+        return "unchecked"
+    return "🟡 random" if finding == "plausible" else f"{_ACCURACY_MARKS[finding]} {error(value)}"
 
 
 def error(value: float, digits: int = 1) -> str:

@@ -30,7 +30,8 @@ def peers_page(report: PeersReport) -> Page:
     headline = (
         f"Geometric mean {statistics.geometric_mean(ratios):.2f}× the faster peer" if ratios else "Nothing was compared"
     )
-    tone: Tone = "bad" if report.verdict != "ok" else "good" if min(ratios) >= 1 else "unsure"
+    is_ahead = all(row.ratio and row.ratio >= 1 and row.accuracy == "pass" for row in report.rows)
+    tone: Tone = "bad" if report.verdict != "ok" else "good" if is_ahead else "unsure"
     versions = listing([f"{PEER_TITLES[peer]} ", name(version)] for peer, version in report.versions.items())
     footer: Line = [
         "Rates are samples a second. Above 1×, the compiler is ahead; ± is the 95% interval. ",
@@ -42,14 +43,13 @@ def peers_page(report: PeersReport) -> Page:
 
 
 def _cells(row: PeerRow) -> list[Line]:
-    mark = "❌" if row.accuracy == "broken" else "✅"
     cells = (
         name(row.name),
         str(row.threads),
         figures.rate(row.rate),
         *map(_ratio, row.peers.values()),
         Strong(f"{row.ratio:.2f}×", "good" if row.ratio >= 1 else "bad") if row.ratio else figures.ABSENT,
-        "unchecked" if row.error is None else f"{mark} {figures.error(row.error)}",
+        figures.accuracy(row.accuracy, row.error),
         figures.ABSENT if row.compile_seconds is None else f"{row.compile_seconds:.1f} s",
     )
     return [[cell] for cell in cells]

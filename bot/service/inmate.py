@@ -55,8 +55,6 @@ def _measure(order: Order, task: Task, send: Callable[[Message], None]) -> Sampl
 
 
 def _try_sandbox(order: Order) -> None:
-    if not Path("/proc/thread-self/children").exists():
-        raise RunError("the kernel does not list a process's children: it needs CONFIG_PROC_CHILDREN")
     sandbox, command = Sandbox(TRUSTED, order.system), [sys.executable, "-I", "-S", "-c", "pass"]
     with sandbox.start(command, cwd=Path("/"), environment=allowed_environment([])) as group:
         if group.exit_code(timeout=60) != 0:

@@ -8,6 +8,8 @@ from bench_suite.cases import build_case, read_arrays
 from bench_suite.errors import SuiteError
 from bench_suite.shapes import shape_of
 from bench_suite.suites import Row
+from bot.judge.accuracy import judge_accuracy
+from bot.measure.outputs import Call, Checker, Returned
 
 TEXT = """(int64[batch, tokens] ids, int64[batch, tokens] attention_mask)
     => (float[batch, tokens, 4] y, int64[batch, tokens] z) {
@@ -102,11 +104,55 @@ def test_given_inputs_are_put_in_graph_order_and_a_second_set_is_derived(write_m
     a, b = np.array([[1, 2, 4]], "f4"), np.array([[10, 20, 40]], "f4")
     np.savez(tmp_path / "in.npz", a=a, b=b)
     case = build(write_model(SUBTRACT), inputs=str(tmp_path / "in.npz"))
-    assert [read_arrays(path)[0].tolist() for path in case.references] == [[[9, 18, 36]], [[36, 9, 18]]]
+    assert [read_arrays(path)[0].tolist() for path in case.references] == [[[9, 18, 36]], [[39, 8, 16]]]
 
     np.savez(tmp_path / "in.npz", a, b)
     case = build(write_model(SUBTRACT), inputs=str(tmp_path / "in.npz"))
     assert read_arrays(case.references[0])[0].tolist() == [[-9, -18, -36]]
+
+
+@pytest.mark.parametrize(
+    ("graph", "given"),
+    [
+        ("(float[3] x) => (float[3] y) { y = Neg(x) }", [1, 2, 3]),
+        ("(float[1, 3] mask) => (float[1, 3] y) { y = Neg(mask) }", [[1, 1, 0]]),
+        ("(float[1, 3] x) => (int64[2, n] y) { r = Relu(x)  y = NonZero(r) }", [[1, -2, 3]]),
+        (
+            "(float[1, 2] x) => (float[a, b] y) <int64[1] flat = {2}>"
+            " { i = Cast<to=7>(x)  s = Reshape(i, flat)  y = ConstantOfShape(s) }",
+            [[2, 50]],
+        ),
+        ("(float[1, 2] x) => (float[1, 2] y) <float[2] c = {0, 5}> { d = Sub(x, c)  y = Sqrt(d) }", [[1, 9]]),
+    ],
+)
+def test_no_second_set_is_made_of_settings_or_of_what_changes_the_work(write_model, tmp_path, graph, given):
+    np.savez(tmp_path / "in.npz", np.array(given, "f4"))
+    case = build(write_model(graph), inputs=str(tmp_path / "in.npz"))
+    assert [read_arrays(path)[0].tolist() for path in case.inputs] == [given]
+    [reference] = map(read_arrays, case.references)
+    check = Checker(case, 1e-4).check(Returned([Call(0, reference)], []))
+    assert (check.error, check.one_input_set) == (0, True)
+
+
+def test_a_base_that_is_wrong_on_one_input_set_excuses_no_head_on_the_other(write_model):
+    case = build(write_model("(float[50] x) => (float[50] y) { y = Neg(x) }"))
+    (first,), (second,) = map(read_arrays, case.references)
+    base, head = (
+        Checker(case, 1e-4).check(Returned([Call(0, [first * 0]), Call(1, [second * factor])], [])) for factor in (1, 0)
+    )
+    assert judge_accuracy(base, head, 1e-4) == "broken"
+
+
+def test_only_the_outputs_that_vary_are_random(write_model):
+    graph = """(float[500] x) => (float[500] steady, float[500] noisy) {
+        steady = Dropout(x)  noise = RandomNormalLike<scale=0.01>(x)  noisy = Add(x, noise)
+    }"""
+    case = build(write_model(graph))
+    (x, reference), [(index, spread)] = read_arrays(case.references[0]), case.spreads[0].items()
+    another = x + np.random.default_rng(0).normal(0, 0.01, 500).astype("f4")
+    assert (index, spread.error(another, reference, 1e-4)) == (1, 0)
+    for wrong in (another * 0, -another, another * 1.1, another[:499], another.astype("f8"), another + np.inf):
+        assert spread.error(wrong, reference, 1e-4) >= 1
 
 
 def test_given_inputs_bind_dims(write_model, tmp_path):

@@ -24,9 +24,11 @@ def plan(names, **settings):
     )
 
 
-def side_run(seconds, error=4e-7, stall=0.0, variation=0.0, stale=False, by_output=None, **costs):
+def side_run(seconds, error=4e-7, stall=0.0, **fields):
+    """`fields` are those of the run and of its check."""
     turns = [[round(seconds * 1e9)]] * 9 + [[round(seconds * (1 + 10 * stall) * 1e9)]]
-    check = OutputCheck(error=error, output="logits", variation=variation, stale=stale, by_output=by_output or {})
+    costs = {key: fields.pop(key) for key in list(fields) if key not in OutputCheck.model_fields}
+    check = OutputCheck(error=error, output="logits", **fields)
     return SideRun(turns=turns, check=check, **{"compile_seconds": 3, "peak_bytes": 2**28, "kernels": 91, **costs})
 
 

@@ -16,6 +16,7 @@ from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
 from bot.samples import OutputCheck, Profile, Trial
 from tests.bot.made_samples import inquiry, profile, row, samples
+from tests.conftest import QUICK_BUILD
 
 PASSES = [f"pass{index}" for index in range(16)]
 
@@ -109,7 +110,7 @@ def test_a_real_run_names_the_kernel_the_pass_and_the_node(make_repository):
     for node in model.graph.node:
         node.name = f"to_{node.output[0]}"
     repository = make_repository()
-    repository.configure(backend="backend", build="true", resolution="40%")
+    repository.configure(backend="backend", build=QUICK_BUILD, resolution="40%")
     repository.write_suite({fault: {"source": model, "options": {"fault": fault}} for fault in ("pass", "kernel")})
     repository.commit({"backend.py": Path(__file__).with_name("hooked_backend.py").read_text()})
 

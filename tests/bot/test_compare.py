@@ -6,7 +6,8 @@ import os
 import onnx
 import pytest
 
-from tests.bot.made_samples import row, samples
+from bot.samples import Launch, RowSamples
+from tests.bot.made_samples import row, samples, side_run
 
 
 def faulty_rows(model, *faults):
@@ -71,7 +72,9 @@ def test_a_failing_head_fails_its_row_and_the_others_still_run(toy_repository, m
     unsupported = onnx.ModelProto.FromString(matmul_model.SerializeToString())
     unsupported.graph.node[0].op_type = "Gemm"
     others = {"gemm": {"source": unsupported}, "wide": {"source": matmul_model, "threads": 4096}}
-    toy_repository.write_suite(faulty_rows(matmul_model, "crash", "hang", "memory", "exit", "tell", "none") | others)
+    toy_repository.write_suite(
+        faulty_rows(matmul_model, "crash", "hang", "memory", "exit", "tell", "disk", "none") | others
+    )
     toy_repository.configure(run_timeout=2, memory_limit_gb=0.3)
     toy_repository.commit()
 
@@ -84,6 +87,7 @@ def test_a_failing_head_fails_its_row_and_the_others_still_run(toy_repository, m
         "hang": "hung: no answer in 2 s",
         "memory": "out of memory: over the limit of 0.3 GB",
         "exit": "exited with status 7",
+        "disk": "OSError: [Errno 28] No space left on device",
         "tell": "RuntimeError: cores=1 compiler=None",
     }
     assert "about to crash" in failures["crash"]["log"]
@@ -128,13 +132,13 @@ def test_a_broken_base_is_an_error(toy_repository):
     assert (run.rows["toy"]["speed"], run.rows["toy"]["accuracy"]) == ("new", "pass")
 
 
-def test_a_full_disk_is_an_error_and_not_the_heads_fault(toy_repository):
+def test_a_build_that_says_the_disk_is_full_is_not_believed(toy_repository):
     toy_repository.configure(build="cat backend.py > /dev/full")
 
     run = toy_repository.compare()
 
-    assert (run.returncode, run.report["verdict"]) == (3, "error")
-    assert "the disk filled up" in run.stderr
+    assert (run.returncode, run.report["verdict"]) == (1, "regression")
+    assert "No space left on device" in run.rows["toy"]["head"]["failure"]["log"]
 
 
 def test_shards_saved_in_the_repository_join_up(toy_repository, matmul_model):
@@ -146,7 +150,8 @@ def test_shards_saved_in_the_repository_join_up(toy_repository, matmul_model):
     joined = toy_repository.perfbot("report", "2.json", "1.json", "--format", "markdown")
     alone = toy_repository.perfbot("report", "1.json")
 
-    assert joined.returncode == 0
+    assert joined.returncode == 3
+    assert joined.stdout.startswith("## 🟡 Check before merging: 1 not compared")
     assert "wide was skipped: it needs 4096 cores" in joined.stdout
     assert alone.returncode == 3
     assert "Rows are missing from the samples: wide" in alone.stdout
@@ -196,6 +201,33 @@ def test_a_slip_can_be_mended_and_an_option_can_share_a_name(toy_repository):
     assert toy_repository.compare().report["verdict"] == "ok"
 
 
+def test_a_head_may_not_break_the_nightly_suite(toy_repository):
+    toy_repository.configure(nightly_suite="night.toml")
+    toy_repository.commit({"night.toml": ROW})
+    toy_repository.write({"night.toml": ROW + "batch ="})
+
+    run = toy_repository.compare()
+
+    assert run.returncode == 2
+    assert "the head breaks the suite: night.toml: not valid TOML" in run.stderr
+
+
+def test_stalls_are_blamed_only_if_the_typical_call_has_not_slowed_as_much(toy_repository):
+    # The fastest calls vary too much to settle anything, so the total shows the change first.
+    heads = [
+        side_run(0.08).model_copy(update={"turns": [[n, 160_000_000 - n]] * 10}) for n in (8 * 10**7, 6 * 10**7) * 2
+    ]
+    base = side_run(0.04).model_copy(update={"turns": [[40_000_000] * 2] * 10})
+    twice = RowSamples(name="twice", launches=[Launch(runs={"base": base, "head": head}, seconds=1) for head in heads])
+    toy_repository.write({"s.json": samples(twice, row("stalls", head={"stall": 0.5})).model_dump_json()})
+
+    rows = toy_repository.perfbot("report", "s.json", "--format", "json").rows
+    page = toy_repository.perfbot("report", "s.json", "--format", "markdown").stdout
+
+    assert {(each["speed"], each["metric"]) for each in rows.values()} == {("slower", "total")}
+    assert [line.split()[0] for line in page.splitlines() if "look for stalls" in line] == ["stalls"]
+
+
 def test_the_exit_code_outlasts_a_closed_pipe_and_an_ascii_terminal(toy_repository):
     toy_repository.write({"s.json": samples(row("a")).model_dump_json()})
     reader, writer = os.pipe()
@@ -221,6 +253,9 @@ def test_the_exit_code_outlasts_a_closed_pipe_and_an_ascii_terminal(toy_reposito
         (["compare"], {".github/perfbot.toml": "time_budget = true"}, "time_budget: takes a number"),
         (["compare"], {".github/perfbot.toml": "[options]\nresolution = '1%'"}, "'resolution' is among the options"),
         (["compare"], {"suite.toml": ROW + "options = {threads = 4}"}, "the row toy: threads is no option"),
+        (["compare"], {"suite.toml": ROW + "batch ="}, "the head breaks the suite: suite.toml: not valid TOML"),
+        (["compare"], {"suite.toml": ROW.replace("toy.onnx", "gone.onnx")}, "breaks the suite: toy: there is no model"),
+        (["compare"], {"toy.onnx": "not a model"}, "the head breaks the suite: toy.onnx is not an ONNX model"),
         (["models"], {"suite.toml": ROW + "[model.options]\nbatch = 4"}, "'batch' is among the options"),
         (["compare", "--suite", "suite.toml"], {"toy.onnx": "not a model"}, "toy.onnx"),
         (["report", "s.json"], {"s.json": json.dumps({"version": 2})}, "s.json is from a later release"),

@@ -38,7 +38,7 @@ BAD_KERNEL = inquiry(
 )
 OUTCOMES = {
     "ok": samples(row("resnet50", 0.001), row("bert", -0.004)),
-    "improvement": samples(row("resnet50", 0.049), row("bert"), row("lstm", launches=1, failures={"base": CRASH})),
+    "improvement": samples(row("resnet50", 0.049), row("bert"), row("lstm (PR)", launches=1, failures={"base": CRASH})),
     "inconclusive": samples(row("resnet50", -0.01, noise=0.05), row("bert", head={"error": 5e-5})),
     "regression": samples(
         row("resnet50"),

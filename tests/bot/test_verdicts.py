@@ -5,12 +5,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.errors import InputError
+from bot.github.findings import findings_of
+from bot.judge.peers import judge_peers
 from bot.judge.schedule import LaunchStep, next_step
 from bot.judge.verdicts import judge, judge_shard
+from bot.own_rows import judge_with_own_rows
+from bot.plan import Side
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
+from bot.report.peers import peers_page
 from bot.sample_files import parse_samples
-from bot.samples import OPENING, Failure, RowSamples, Trial
+from bot.samples import OPENING, UNCOMPARABLE, Failure, RowSamples, Trial
 from tests.bot.made_samples import CRASH, inquiry, plan, profile, row, samples
 
 
@@ -26,6 +31,10 @@ from tests.bot.made_samples import CRASH, inquiry, plan, profile, row, samples
         ({"error": 1e-2}, {"error": 1.5e-2}, "already-failing", "ok"),
         ({"error": 1e-2}, {"error": 0.5}, "broken", "regression"),
         ({"error": 1.0}, {"error": 1.0, "stale": True}, "broken", "regression"),
+        ({"error": 0.6}, {"error": 1.0}, "broken", "regression"),
+        ({"error": 3e-5}, {"error": 6e-5}, "drifted", "ok"),
+        ({"error": 3e-5}, {"error": 3e-5, "from_base": {"logits": 4e-5}}, "pass", "ok"),
+        ({"error": 3e-5}, {"error": 3e-5, "from_base": {"logits": 6e-5}}, "drifted", "ok"),
         ({"error": 1e-2}, {}, "fixed", "improvement"),
     ],
 )
@@ -61,7 +70,10 @@ def test_a_cost_past_its_limit_is_a_regression_once_every_reading_shows_it(rise)
     [
         (row("a", head={"error": 5e-5}), "1 less accurate"),
         (row("a", head={"kernels": 120}), "1 with more kernels"),
-        (RowSamples(name="a", skipped=True), "1 unavailable"),
+        (RowSamples(name="a (PR)", skipped=True), "1 unavailable"),
+        (row("a", base={"error": 1}, head={"error": 1}), "1 already out of tolerance"),
+        (row("a", head={"random": ["logits"]}), "1 checked only for shape and scale"),
+        (row("a", head={"one_input_set": True}), "1 not checked for stale outputs"),
     ],
 )
 def test_what_fails_nothing_is_still_no_green_light(odd, caveat):
@@ -77,6 +89,51 @@ def test_a_row_that_worked_until_both_sides_failed_is_not_cleared():
 def test_a_base_that_fails_after_working_clears_nothing():
     flaky = row("a", launches=2).model_copy(update={"failures": {"base": CRASH}})
     assert judge([samples(flaky, row("b"))]).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        row("a", launches=2, failures={"base": CRASH}),
+        row("a", launches=2, failures={"base": CRASH, "head": CRASH}),
+        RowSamples(name="a", skipped=True),
+        row("a", base={"error": UNCOMPARABLE}, head={"error": UNCOMPARABLE}),
+        row("a").model_copy(update={"flaky": {"head": CRASH}}),
+        row("a (PR)", failures={"base": CRASH}).model_copy(update={"flaky": {"head": CRASH}}),
+    ],
+)
+def test_a_row_that_is_flaky_or_was_not_compared_cannot_pass(odd):
+    report = judge_with_own_rows([samples(odd, row("b", 0.2))])
+    assert report.verdict == "inconclusive"
+    assert [finding.row for finding in findings_of(report) if finding.verdict == "inconclusive"] == [odd.name]
+
+
+def peers_report(*races):
+    plans = (plan("ab", base=Side(backend=peer), goal="ratio") for peer in ("onnxruntime", "openvino"))
+    return judge_peers(
+        [samples(*rows, plan=each, builds={"base": {}}) for rows, each in zip(races, plans, strict=True)]
+    )
+
+
+def test_a_fault_in_one_peers_race_is_not_hidden_by_the_others():
+    steady, unsteady = row("a", head={"error": 6e-5}), row("a", head={"error": 5e-5, "variation": 5e-5})
+    assert peers_report([steady, row("b")], [unsteady, row("b")]).verdict == "regression"
+
+
+@pytest.mark.parametrize("odd", [RowSamples(name="a", skipped=True), row("a", 1, head={"random": ["logits"]})])
+def test_a_lead_over_the_peers_is_not_green_with_an_unchecked_row(odd):
+    assert peers_page(peers_report([odd, row("b", 1)], [odd, row("b", 1)])).tone == "unsure"
+
+
+def test_a_side_is_tried_again_whatever_the_time_and_given_up_on_at_its_second_failure():
+    [whole] = row("a", launches=1).launches
+    half = whole.model_copy(update={"runs": {"base": whole.runs["base"]}})
+    once = row("a", launches=3).with_launch(half, {"head": CRASH})
+    spent = plan("a", seconds_per_shard=1)
+    assert next_step(samples(once, plan=spent)) == LaunchStep("a")
+    assert next_step(samples(RowSamples(name="a").with_launch(half, {"head": CRASH}))) == LaunchStep("a", True)
+    twice = samples(once.with_launch(whole, {}).with_launch(half, {"head": CRASH}))
+    assert (next_step(twice), judge([twice]).rows[0].speed) == (None, "failed")
 
 
 def test_shards_must_hold_every_row_once_under_one_plan():

@@ -73,6 +73,8 @@ def prepare(model, device, threads, fault=None, armed=False, pids=None):
     if fault == "exit":
         print("noise\n" * 200_000, "last words")
         sys.exit(7)
+    if fault == "disk":
+        Path("/dev/full").write_text("code")
     if fault == "tell":
         raise RuntimeError(f"cores={len(os.sched_getaffinity(0))} compiler={importlib.util.find_spec('compiler')}")
     return Compiled(numpy_helper.to_array(model.graph.initializer[0]), fault)

@@ -64,7 +64,7 @@ def test_a_hostile_pull_request_gets_nowhere(make_repository, matmul_model, tmp_
 def test_two_workers_share_a_job_and_one_finishes_what_the_other_leaves(make_repository, matmul_model):
     with postgres() as url:
         settings = {"PERFBOT_DATABASE_URL": url, "PERFBOT_WORKER_TIMEOUT": "3"}
-        # The base crashes on two of the rows, so they need only one launch.
+        # The base crashes on two of the rows, so they need only two launches.
         suite = {"a": {"options": {"fault": "crash"}}, "b": {"options": {"fault": "crash"}}, "c": {}}
         with toy_installation(make_repository(), matmul_model, suite, **settings) as app:
             app.push_to("main", options={"armed": True})
@@ -75,7 +75,8 @@ def test_two_workers_share_a_job_and_one_finishes_what_the_other_leaves(make_rep
                 lost = wait_for(lambda: rows.machines.get((1, "a")))
                 workers[lost].kill()
                 check = app.ended(pull.sha)
-            assert check["conclusion"] == "success" and check["output"]["summary"].strip() == app.report(pull)
+            assert check["conclusion"] == "failure" and check["output"]["summary"].strip() == app.report(pull)
+            assert "Check before merging: 2 not compared" in app.report(pull)
             assert rows.machines[1, "b"] == rows.machines[1, "c"] != lost
             assert rows.changed == set()
             assert _processes_naming(str(workers[lost].data)) == []
