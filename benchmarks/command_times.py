@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.large_projects import COMMITS, add_commits
-from bot.sample_files import read_samples
+from bot.core.documents import read_samples
 from tests.bot.conftest import toy_repository
 
 __all__ = ["toy_repository"]

@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from bot.errors import DISK_FULL
+from bot.core.errors import DISK_FULL
 from bot.history.store import Folder
 from tests.bot.github.project import ANOTHER, HARMLESS, PIN
 from tests.bot.history.simulated import World

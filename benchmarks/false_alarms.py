@@ -15,7 +15,7 @@ from bench_suite.accuracy import tolerance
 from bench_suite.cases import build_case, read_arrays
 from bench_suite.reference import name_inputs, open_session
 from bench_suite.suites import Row, load_suite, select_rows
-from bot.arguments import parse_models
+from bot.core.values import parse_models
 from bot.judge.accuracy import judge_accuracy
 from bot.measure.outputs import Call, Checker, Returned
 from tests.conftest import GIT_ENVIRONMENT, Repository

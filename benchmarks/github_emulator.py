@@ -21,6 +21,7 @@ import cmarkgfm
 from cmarkgfm.cmark import Options
 from github import Auth, Github
 
+from bot.core.documents import read_samples
 from bot.github import outcomes
 from bot.github.client import Client
 from bot.github.concluding import outcome_of
@@ -28,7 +29,6 @@ from bot.github.jobs import Job, Run, Ticket
 from bot.github.publishing import publish
 from bot.github.retries import GitHubError
 from bot.judge.verdicts import judge
-from bot.sample_files import read_samples
 
 BOT, NAME = "github-actions[bot]", "maintainer/compiler"
 SEED = {

@@ -7,11 +7,11 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["bot.github.commands", "bot.arguments"]):
-    from bot.errors import InputError
+with atheris.instrument_imports(include=["bot.github.commands", "bot.core.values"]):
+    from bot.core.errors import InputError
     from bot.github.commands import Benchmark, Command, find_commands, parse_command
 
-from bot.plan import Side
+from bot.core.plan import Side
 
 _PIECES = [
     *("/benchmark ", "/BENCHMARK", "help", "cancel", "accept ", "bisect ", "suite=", "base=", "resolution=", "3%"),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from bot.builds.git import Git
+from bot.system.git import Git
 
 # The edits are written against this revision, and the documented figures come from it.
 REVISION = "6620aa1f0cb4fb1018fee393b3d4d48107a85f08"

@@ -20,9 +20,9 @@ import numpy as np
 
 from benchmarks.live_subject import REVISION, Edit, Subject
 from benchmarks.real_edits import MISTAKES, table_line
+from bot.core.documents import read_samples
 from bot.judge.results import Report, RowResult
 from bot.judge.verdicts import judge
-from bot.sample_files import read_samples
 
 NINE_ROWS = ("mobilenet", "dense-*", "convs-*", "encoder-*")
 FIVE_ROWS = ("mobilenet", "dense-32", "convs-28", "encoder-*")

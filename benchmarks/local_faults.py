@@ -15,7 +15,7 @@ import time
 import pytest
 
 from benchmarks.disks_and_kills import small_disk
-from bot.sample_files import read_samples
+from bot.core.documents import read_samples
 from tests.bot.conftest import toy_repository
 
 __all__ = ["toy_repository"]

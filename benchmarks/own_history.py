@@ -9,9 +9,9 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from bot.builds.git import Git
 from bot.history.state import State
 from bot.history.store import Folder
+from bot.system.git import Git
 from tests.bot.history.test_dashboard import CHROMIUM
 
 COMMITS = ("be10bd5", "a033d12", "abc253e", "f289540")  # the last is the first whose config races the peers

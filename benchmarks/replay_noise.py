@@ -9,10 +9,10 @@ from statistics import fmean
 
 import numpy as np
 
+from bot.core.plan import ROLES, Plan, PlannedRow, Side
+from bot.core.samples import Launch, OutputCheck, SideRun
 from bot.judge.replay import Recording, Replay, replay_report
 from bot.judge.schedule import default_seconds
-from bot.plan import ROLES, Plan, PlannedRow, Side
-from bot.samples import Launch, OutputCheck, SideRun
 
 REPORTS = 2000
 ROWS = 12

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from benchmarks.live_subject import REVISION
-from bot.builds.git import Git
+from bot.system.git import Git
 from tests.bot.github.project import ANOTHER, HARMLESS, slowed
 from tests.bot.service import scenarios
 from tests.bot.service.harness import Installation, postgres, toy_installation, wait_for

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from bench_suite.errors import SuiteError
-from bot.arguments import parse_models, parse_options, parse_shard
-from bot.errors import InputError, RunError
+from bot.core.errors import InputError, RunError
+from bot.core.values import parse_models, parse_options, parse_shard
 from bot.github.actions import cli as github_cli
 from bot.history import cli as history_cli
 from bot.options import FormatOption, ModelsOption, ResolutionOption, SuiteOption, parsed, request_from
@@ -50,7 +50,7 @@ def compare(
     from bot.judge.verdicts import judge_shard
     from bot.pipeline import measure
     from bot.progress import console_progress
-    from bot.sample_files import check_writable, write_samples
+    from bot.system.files import check_writable, write_samples
 
     index, shards = parsed(parse_shard, shard)
     request = replace(
@@ -80,9 +80,9 @@ def report(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Judge saved samples again, joining shards."""
+    from bot.core.documents import read_samples
     from bot.own_rows import judge_with_own_rows
     from bot.progress import console_progress
-    from bot.sample_files import read_samples
 
     shards = []
     with console_progress() as progress:
@@ -129,12 +129,11 @@ def list_models(
     from rich.console import Console
 
     from bench_suite.suites import load_suite, select_rows
-    from bot.config import Config, read_config
-    from bot.eviction import cache_in_use, trim_cache
+    from bot.core.config import Config, read_config, refuse_misplaced_keys
     from bot.progress import console_progress
     from bot.report.models import models_page
     from bot.report.terminal import print_page
-    from bot.slips import refuse_slips
+    from bot.system.cache import cache_in_use, trim_cache
 
     root, config = Path.cwd(), Config()
     if suite is None:
@@ -142,7 +141,7 @@ def list_models(
         config = read_config(root, "the working tree") or config
         suite = config.suite
     rows = select_rows(load_suite(suite, root), parse_models(models))
-    refuse_slips(config, rows)
+    refuse_misplaced_keys(config, rows)
     if build:
         from bot.pipeline import prepare_cases
 
@@ -156,8 +155,8 @@ def list_models(
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove all that no run is using.")] = False) -> None:
     """Show or clear the cache of builds and models."""
     from bench_suite.cache import cache_root
-    from bot.eviction import BUILDS, MODELS, clear_cache
     from bot.progress import console_progress
+    from bot.system.cache import BUILDS, MODELS, clear_cache
 
     if clear:
         with console_progress() as progress:
@@ -203,10 +202,10 @@ def init(
 ) -> None:
     """Write the config, a backend adapter and the GitHub workflows. Run it again to upgrade and to check them."""
     from bot.adoption import choose_connection, scaffold_adapter, try_backend
-    from bot.builds.git import Git
-    from bot.config import read_config
+    from bot.core.config import read_config
     from bot.github.actions.install import install
     from bot.progress import console_progress
+    from bot.system.git import Git
 
     root = Git.containing(Path.cwd()).root
     connection = choose_connection(root, backend, build)
@@ -231,8 +230,8 @@ def main() -> None:
     try:
         app()
     except (InputError, SuiteError, RunError, OSError) as error:
-        from bot.processes.environment import scrub
         from bot.report.page import one_line
+        from bot.system.environment import scrub
 
         typer.echo(f"error: {one_line(scrub(str(error)))}", err=True)
         sys.exit(BAD_INPUT if is_bad_input(error) else EXIT_CODES["error"])

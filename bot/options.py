@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from bot.arguments import parse_models, parse_resolution
-from bot.errors import InputError
+from bot.core.errors import InputError
+from bot.core.values import parse_models, parse_resolution
 from bot.showing import Format
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from bench_suite.cache import file_sha256
 from bench_suite.errors import SuiteError
 from bench_suite.sources import SKELETON_SUFFIX, locate_source, zoo_names
 from bench_suite.suites import ZOO_PREFIX, Row
+from bot.core.plan import OWN_SUFFIX
+from bot.core.samples import RowSamples, Samples
 from bot.judge.accuracy import judge_accuracy
 from bot.judge.results import Report, RowResult
 from bot.judge.verdicts import judge, judge_shard
-from bot.plan import OWN_SUFFIX
-from bot.samples import RowSamples, Samples
 
 
 def own_rows(base_rows: Sequence[Row], head_rows: Sequence[Row], head_checkout: Path) -> list[Row]:

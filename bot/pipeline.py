@@ -10,21 +10,21 @@ from bench_suite.suites import Row, load_suite
 from bench_suite.values import MAX_NAME
 from bot.builds.checkout import check_out
 from bot.builds.environments import Build, Recipe, build, own_build
-from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
-from bot.config import Config, read_config
-from bot.errors import InputError, RunError
-from bot.eviction import trim_cache
+from bot.core.config import Config, read_config
+from bot.core.errors import InputError, RunError
+from bot.core.plan import OWN_SUFFIX, ROLES, Plan, Role
+from bot.core.samples import MAX_POINTERS, BuildRecord, Failure, RowSamples, Samples
 from bot.measure.client import Limits
-from bot.measure.machine import describe_machine, usable_memory
 from bot.measure.race import Caches, Entry, Grid, race
-from bot.plan import OWN_SUFFIX, ROLES, Plan, Role
 from bot.planning import Source, check_heads_suite, check_out_sides, choose_rows, make_plan
-from bot.processes.environment import allowed_environment
-from bot.processes.group import SideFailed
-from bot.processes.sandbox import Sandbox
 from bot.request import Progress, Request
-from bot.samples import MAX_POINTERS, BuildRecord, Failure, RowSamples, Samples
+from bot.system.cache import trim_cache
+from bot.system.environment import allowed_environment
+from bot.system.git import Git
+from bot.system.machine import describe_machine, usable_memory
+from bot.system.processes import SideFailed
+from bot.system.sandbox import Sandbox
 
 _MEMORY_SHARE = 0.45  # two workers are alive at once
 

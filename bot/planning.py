@@ -12,15 +12,14 @@ from bench_suite.accuracy import tolerance
 from bench_suite.errors import SuiteError
 from bench_suite.suites import MAX_ROWS, Row, bundled_suites, load_suite, select_rows
 from bot.builds.checkout import Checkout, check_out
-from bot.builds.git import Git
 from bot.builds.revisions import resolve_base, resolve_head
-from bot.config import Config, read_config
-from bot.errors import InputError
+from bot.core.config import Config, read_config, refuse_misplaced_keys
+from bot.core.errors import InputError
+from bot.core.plan import Plan, PlannedRow, Role, Side
 from bot.judge.schedule import default_seconds
 from bot.own_rows import changed_rows, marked, own_rows
-from bot.plan import Plan, PlannedRow, Role, Side
 from bot.request import Itself, Peer, Request
-from bot.slips import refuse_slips
+from bot.system.git import Git
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,13 @@ def choose_rows(request: Request, exam: Source, head: Source) -> list[Row]:
     head_name = head.config.suite if name == exam.config.suite else name
     if request.own_rows:
         head_suite = load_suite(head_name, head.checkout.source)
-        refuse_slips(head.config, head_suite)
+        refuse_misplaced_keys(head.config, head_suite)
         own = own_rows(suite, head_suite, head.checkout.source)
     elif request.head is None:
         with contextlib.suppress(SuiteError):  # for `check_heads_suite` to judge
-            refuse_slips(head.config, suite if request.suite_root else load_suite(head_name, head.checkout.source))
+            refuse_misplaced_keys(
+                head.config, suite if request.suite_root else load_suite(head_name, head.checkout.source)
+            )
     chosen = {row.name for row in select_rows([*suite, *own], request.models)}
     rows = [row for row in suite if row.name in chosen] + [marked(row) for row in own if row.name in chosen]
     if len(rows) > MAX_ROWS:

@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from bot.core.samples import Samples
 from bot.judge.schedule import LaunchStep, ProfileStep, Step, TraceStep, TrialStep, open_rows
 from bot.judge.speed import decide_row
 from bot.report import figures
 from bot.report.page import one_line
-from bot.samples import Samples
 
 
 class TextProgress:

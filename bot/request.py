@@ -7,10 +7,10 @@ from typing import Protocol
 
 from pydantic import JsonValue
 
+from bot.core.plan import Goal, Role
+from bot.core.samples import Samples
 from bot.judge.schedule import Step
-from bot.plan import Goal, Role
-from bot.processes.sandbox import Sandbox
-from bot.samples import Samples
+from bot.system.sandbox import Sandbox
 
 
 @dataclass(frozen=True)

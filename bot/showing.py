@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import typer
 
 from bench_suite.errors import SuiteError
-from bot.errors import DISK_FULL, InputError
+from bot.core.errors import DISK_FULL, InputError
 
 if TYPE_CHECKING:
+    from bot.core.plan import Record
     from bot.judge.calibration import Calibration
     from bot.judge.peers import PeersReport
     from bot.judge.results import Report
-    from bot.plan import Record
     from bot.report.page import Page
 
 EXIT_CODES = {"ok": 0, "improvement": 0, "regression": 1, "inconclusive": 3, "error": 3}
@@ -69,7 +69,7 @@ def verdict_on_error(output: Format) -> Iterator[None]:
         yield
     except Exception as error:
         if output == Format.json and not is_bad_input(error):
-            from bot.processes.environment import scrub
+            from bot.system.environment import scrub
 
             typer.echo(json.dumps({"verdict": "error", "rows": [], "error": scrub(str(error))}))
         raise

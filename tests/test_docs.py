@@ -7,7 +7,7 @@ import typer
 
 from bench_suite.suites import Row
 from bot import cli as bot_cli
-from bot.config import Config
+from bot.core.config import Config
 from compiler import cli as compiler_cli
 from tests.conftest import PROJECT
 

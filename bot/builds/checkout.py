@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench_suite.cache import cache_root
-from bot.builds.git import Git, GitError
 from bot.builds.lfs import fill_pointers, pointer_id
 from bot.builds.revisions import DEEPEN, Revision
 from bot.builds.tags import copy_tags
-from bot.errors import InputError
-from bot.eviction import cache_in_use
-from bot.processes.janitor import Scratch, scratch_directory
-from bot.samples import OPENING
+from bot.core.errors import InputError
+from bot.core.samples import OPENING
+from bot.system.cache import cache_in_use
+from bot.system.git import Git, GitError
+from bot.system.janitor import Scratch, scratch_directory
 
 _MAX_SUBMODULE_DEPTH = 8
 

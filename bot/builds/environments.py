@@ -17,10 +17,10 @@ from bot.builds.checkout import Checkout
 from bot.builds.dependencies import declared_dependencies, installed_packages
 from bot.builds.store import Manifest, stored_build
 from bot.builds.toolchain import LIST_VERSIONS, ccache_settings, exported_variables, has_native_sources, read_versions
-from bot.measure.machine import cpu_features
-from bot.processes.environment import allowed_environment
-from bot.processes.group import ProcessGroup
-from bot.processes.sandbox import Command, Sandbox
+from bot.system.environment import allowed_environment
+from bot.system.machine import cpu_features
+from bot.system.processes import ProcessGroup
+from bot.system.sandbox import Command, Sandbox
 
 # The worker needs numpy and onnx. Without pip, a build's `pip install` would reach the next environment on PATH.
 _TOOLS = ("numpy", "onnx", "pip")

@@ -18,8 +18,8 @@ from psutil import Process
 from bench_suite.cache import cache_root
 from bot.builds.dependencies import site_folders
 from bot.builds.environments import Build
-from bot.errors import RunError
-from bot.processes.procfs import mapped_files
+from bot.core.errors import RunError
+from bot.system.procfs import mapped_files
 
 _IMPORT_ROOTS = (".", "src", "python", "lib")
 

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from bot.builds.git import Git
+from bot.system.git import Git
 
 _POINTER = re.compile(rb"version https://(?:git-lfs|hawser)\.\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\n")
 _MOST_POINTER_BYTES = 1024

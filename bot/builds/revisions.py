@@ -4,8 +4,8 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from bot.builds.git import Git
-from bot.errors import InputError
+from bot.core.errors import InputError
+from bot.system.git import Git
 
 DEEPEN = "this clone is shallow, so fetch more of it with `git fetch --unshallow`"
 _USUAL_DEFAULTS = ("main", "master", "trunk")

@@ -1,6 +1,6 @@
 """The tags and the history that `git describe` needs, from which many builds take their version."""
 
-from bot.builds.git import Git
+from bot.system.git import Git
 
 
 def copy_tags(local: Git, commit: str, copy: Git) -> None:

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 from pydantic import JsonValue
 
 from bench_suite.errors import suggest
-from bot.arguments import parse_options, parse_resolution
-from bot.errors import InputError
+from bot.core.errors import InputError
+from bot.core.values import parse_options, parse_resolution
 
 MAX_LENGTH = 1000
 MAX_NESTING = 8

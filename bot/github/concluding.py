@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bench_suite.accuracy import tolerance
-from bot.errors import InputError
+from bot.core.errors import InputError
+from bot.core.plan import OWN_SUFFIX, Plan
+from bot.core.samples import Samples
 from bot.github import outcomes
 from bot.github.client import Client
 from bot.github.commands import Benchmark
@@ -18,10 +20,8 @@ from bot.github.outcomes import Outcome
 from bot.github.planning import plan_merge, plan_sides, ticket_for
 from bot.judge.results import Report, SideResult
 from bot.own_rows import judge_with_own_rows
-from bot.plan import OWN_SUFFIX, Plan
 from bot.report.comparison import comparison_page
 from bot.report.page import Page
-from bot.samples import Samples
 
 
 def job_behind(github: Client, event: Changed | Queued, run: Run, plan: Plan) -> Job:

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
-from bot.errors import InputError
-from bot.plan import Sha
+from bot.core.errors import InputError
+from bot.core.plan import Sha
 
 # A pull request joins its stack only after it is opened, and then answers to another branch's config.
 _MEASURED_ACTIONS = ("opened", "synchronize", "reopened", "ready_for_review", "stacked")

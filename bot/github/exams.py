@@ -9,7 +9,7 @@ from pathlib import Path
 from bench_suite.errors import SuiteError, suggest
 from bench_suite.suites import Row, bundled_suites, load_suite
 from bench_suite.toml_files import parse_toml
-from bot.config import CONFIG_PATH, Config
+from bot.core.config import CONFIG_PATH, Config
 from bot.github.client import Client
 
 

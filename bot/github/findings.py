@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from bot.core.plan import Record
 from bot.judge.costs import FAILING_COSTS, Cost
 from bot.judge.results import Report, RowResult, Verdict
-from bot.plan import Record
 
 Kind = Literal["slower", "inconclusive", "failed", "broken", "mean"] | Cost
 _WORSE_ERROR = 2  # times the accepted error

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pydantic import Field
 
-from bot.plan import Items, Options, Record, Sha
+from bot.core.plan import Items, Options, Record, Sha
 
 _MOST_SHARDS = 64
 

@@ -3,9 +3,9 @@
 import tempfile
 from dataclasses import replace
 
-from bot.builds.git import Git, GitError
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.request import Request
+from bot.system.git import Git, GitError
 
 CONFLICT = "the pull request has a merge conflict"
 _IDENTITY = "perfbot <perfbot@example.invalid>"

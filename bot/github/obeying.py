@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from importlib.resources import files
 
 from bench_suite.errors import SuiteError
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.github import outcomes
 from bot.github.client import Client
 from bot.github.commands import Accept, Benchmark, Command, Help, Stop, find_commands, parse_command

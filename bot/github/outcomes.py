@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bench_suite.errors import SuiteError
-from bot.errors import InputError, RunError
+from bot.core.errors import InputError, RunError
 from bot.github.findings import Finding
 from bot.github.merging import CONFLICT
 from bot.judge.results import Verdict
-from bot.processes.environment import scrub
 from bot.report.markdown import render_line
 from bot.report.page import Line, Note, Page, Quoted, Table, Tone
+from bot.system.environment import scrub
 
 NOT_MEASURED = "Not measured: "
 _AGAIN = "`/benchmark` runs it again."

@@ -6,8 +6,8 @@ from difflib import get_close_matches
 
 from bench_suite.errors import SuiteError
 from bench_suite.suites import Row, bundled_suites, select_rows
-from bot.config import Config
-from bot.errors import InputError
+from bot.core.config import Config
+from bot.core.errors import InputError
 from bot.github import outcomes
 from bot.github.client import Client, Pull
 from bot.github.commands import VERBS, Benchmark

@@ -10,8 +10,8 @@ from typing import TypeVar
 import requests
 from github import GithubException
 
-from bot.builds.git import GitError
-from bot.errors import RunError
+from bot.core.errors import RunError
+from bot.system.git import GitError
 
 ATTEMPTS = 8
 FIRST_PAUSE = 1.0  # seconds; it doubles

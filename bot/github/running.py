@@ -6,10 +6,10 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from bot.builds.git import Git
 from bot.github.jobs import Job
 from bot.github.retries import retrying
 from bot.request import Request
+from bot.system.git import Git
 
 STALL_SECONDS = 300  # left to itself, git waits for ever on a connection that has gone quiet
 _TAGS = "+refs/tags/*:refs/tags/*"

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from bench_suite.errors import SuiteError
-from bot.config import Config
+from bot.core.config import Config
+from bot.core.plan import Record
 from bot.github.client import Client, Pull
 from bot.github.exams import config_at
 from bot.github.findings import Acceptance, Finding, accepted_by
@@ -12,7 +13,6 @@ from bot.github.jobs import Ticket
 from bot.github.outcomes import NOT_MEASURED
 from bot.github.thread import Thread
 from bot.judge.results import Verdict
-from bot.plan import Record
 from bot.report.markdown import render_line
 from bot.report.page import Line, Quoted, listing
 

@@ -5,8 +5,8 @@ import re
 import zlib
 from typing import TypeVar
 
+from bot.core.plan import Record
 from bot.github.client import Client, Comment
-from bot.plan import Record
 
 MAX_BYTES = 65_000
 _MAX_MEMORY = 2**22

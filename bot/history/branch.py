@@ -6,12 +6,12 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from bot.builds.git import Git
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.github.retries import retrying
 from bot.history.records import Run
 from bot.history.store import REFS, Folder
 from bot.history.telling import Tell
+from bot.system.git import Git
 
 _HOLDERS = "refs/perfbot-kept/"
 _IDENTITY = ("-c", "user.name=perfbot", "-c", "user.email=perfbot@example.invalid", "-c", "commit.gpgSign=false")

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from bot.builds.revisions import resolve_head
-from bot.errors import InputError
+from bot.core.errors import InputError
+from bot.core.plan import Record
 from bot.history import commits
 from bot.history.bisect import Bisector
 from bot.history.fetching import fetch_needed
@@ -17,7 +18,6 @@ from bot.history.state import State
 from bot.history.store import Folder
 from bot.history.symptoms import HARMLESS, OF_ACCURACY, OF_SPEED, symptoms_of
 from bot.judge.results import Report
-from bot.plan import Record
 
 if TYPE_CHECKING:
     from bot.github.client import Client

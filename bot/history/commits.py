@@ -3,11 +3,11 @@
 import re
 from datetime import datetime
 
-from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.history.records import Commit
 from bot.report.page import one_line
+from bot.system.git import Git
 
 _MOST_CHARACTERS = 200
 

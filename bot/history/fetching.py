@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection
 
-from bot.builds.git import Git, GitError
-from bot.errors import RunError
+from bot.core.errors import RunError
 from bot.history import commits
 from bot.history.store import Folder
+from bot.system.git import Git, GitError
 
 
 def fetch_needed(git: Git, history: Folder, needed: Collection[str]) -> None:

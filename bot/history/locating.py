@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from bot.builds.git import Git
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.history.store import Folder, only_writer
 from bot.history.telling import Tell
 from bot.report.page import one_line
+from bot.system.git import Git
 
 if TYPE_CHECKING:
     from bot.github.client import Client

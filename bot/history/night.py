@@ -13,8 +13,8 @@ from bot.history.records import Blame, Point, Results, Symptom
 from bot.history.steps import race_steps
 from bot.history.symptoms import resolution_for, shows
 from bot.judge.peers import judge_peers
-from bot.processes.environment import scrub
 from bot.series import installed_peers
+from bot.system.environment import scrub
 
 _PEER_RESOLUTION = 0.05
 _MOST_CAUSE = 500  # characters

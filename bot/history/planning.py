@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import cache, partial
 
-from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
+from bot.core.plan import Record
 from bot.github.jobs import count_shards
 from bot.history import commits
 from bot.history.racer import Racer
 from bot.history.records import Commit, Drift, Kind, Symptom
 from bot.history.state import RowState, Start, State
-from bot.plan import Record
+from bot.system.git import Git
 
 
 class Task(Record):

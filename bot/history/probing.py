@@ -3,12 +3,12 @@
 import math
 
 from bench_suite.errors import SuiteError
+from bot.core.plan import Goal
 from bot.history.racer import Racer
 from bot.history.records import Symptom
 from bot.history.symptoms import resolution_for, shows
 from bot.judge.costs import FAILING_COSTS
 from bot.judge.results import Report
-from bot.plan import Goal
 
 _RACES = 2  # of one probe
 

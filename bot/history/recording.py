@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
-from bot.builds.git import Git
 from bot.history import commits
 from bot.history.planning import Night, plan_night
 from bot.history.racer import RACE_ERRORS, Racer
 from bot.history.records import Results, Run
 from bot.history.state import State
 from bot.history.store import Folder
-from bot.processes.environment import scrub
+from bot.system.environment import scrub
+from bot.system.git import Git
 
 if TYPE_CHECKING:
     from bot.github.client import Client

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, computed_field
 
+from bot.core.plan import Items, Keyed, Record, Sha
 from bot.judge.accuracy import Accuracy
 from bot.judge.costs import Cost
 from bot.judge.results import Report, Speed, Verdict
 from bot.judge.speed import Metric
-from bot.plan import Items, Keyed, Record, Sha
 
 RowName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]  # it becomes a file name
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,200}$")]

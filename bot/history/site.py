@@ -8,8 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from bot.errors import InputError
-from bot.files import write_whole
+from bot.core.errors import InputError
 from bot.history import wording
 from bot.history.charts import overview, row_view
 from bot.history.records import Commit, Point, Run
@@ -18,12 +17,13 @@ from bot.history.store import Folder
 from bot.history.table import history_table, write_csv
 from bot.history.telling import counting
 from bot.judge.results import Verdict
-from bot.processes.janitor import scratch_directory
 from bot.report import figures
 from bot.report.comparison import comparison_page
 from bot.report.html import render_line
 from bot.report.page import Page
 from bot.report.peers import PEER_TITLES
+from bot.system.files import write_whole
+from bot.system.janitor import scratch_directory
 
 _SIGNATURE = '<meta name="generator" content="perfbot">'
 _ASSETS = (

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.errors import RunError
+from bot.core.errors import RunError
+from bot.core.samples import Samples
 from bot.history.planning import Task
 from bot.history.racer import Racer
 from bot.history.records import Point, Race, Symptom
 from bot.history.symptoms import HARMLESS, symptoms_of
 from bot.judge.results import Report, RowResult
 from bot.judge.verdicts import judge
-from bot.samples import Samples
 
 _MOST_RACES = 3
 

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from bot.builds.git import Git
-from bot.documents import MAX_BYTES, TOO_LARGE, parse_document, read_document
-from bot.errors import InputError, RunError
-from bot.files import write_whole
+from bot.core.documents import MAX_BYTES, TOO_LARGE, parse_document, read_document
+from bot.core.errors import InputError, RunError
 from bot.history.records import Results, Run
 from bot.history.telling import Tell, counting
+from bot.system.files import write_whole
+from bot.system.git import Git
 
 REFS = "refs/perfbot/"
 

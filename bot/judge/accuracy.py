@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from bot.plan import Item
-from bot.samples import UNCOMPARABLE, OutputCheck, Overwritten, SideRun
+from bot.core.plan import Item
+from bot.core.samples import UNCOMPARABLE, OutputCheck, Overwritten, SideRun
 
 Accuracy = Literal["pass", "plausible", "drifted", "broken", "already-failing", "fixed", "unchecked"]
 

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from bot.core.plan import Plan, Record
+from bot.core.samples import Failure, Machine, Samples
 from bot.judge.replay import Recording, replay_report
 from bot.judge.schedule import default_seconds
 from bot.judge.verdicts import judge
-from bot.plan import Plan, Record
-from bot.samples import Failure, Machine, Samples
 
 CAUGHT, INCONCLUSIVE = 0.95, 0.03  # with the plan's false-alarm rate, what it takes for a resolution to be usable
 REPORTS, SLOWED_REPORTS = 1000, 400

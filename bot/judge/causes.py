@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
+from bot.core.plan import ROLES, Items, Keyed, Record, Role
+from bot.core.samples import Failure, Profile, RowSamples, WrongNode
 from bot.judge.mending import search_passes
 from bot.judge.time_causes import TimeCause, time_cause
-from bot.plan import ROLES, Items, Keyed, Record, Role
-from bot.samples import Failure, Profile, RowSamples, WrongNode
 
 
 class PassChange(Record):

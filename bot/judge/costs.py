@@ -4,8 +4,8 @@ import statistics
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from bot.plan import Record, Role
-from bot.samples import Launch, RowSamples
+from bot.core.plan import Record, Role
+from bot.core.samples import Launch, RowSamples
 
 Cost = Literal[
     "compile_seconds", "peak_bytes", "running_bytes", "leaked_bytes", "leaked_handles", "busy_children", "kernels"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from bot.samples import Launch
+from bot.core.samples import Launch
 
 
 @dataclass(frozen=True)

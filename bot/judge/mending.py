@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bot.core.samples import OutputCheck, RowSamples
 from bot.judge.accuracy import Accuracy, judge_accuracy, new_overwrites, worst_check
-from bot.samples import OutputCheck, RowSamples
 
 WRONG: tuple[Accuracy, ...] = ("broken", "drifted")
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from bot.core.plan import Record
+from bot.core.samples import Failure, Machine, Samples
 from bot.judge.accuracy import Accuracy, is_unsteady, judge_accuracy
 from bot.judge.results import RowResult
 from bot.judge.verdicts import judge
-from bot.plan import Record
-from bot.samples import Failure, Machine, Samples
 
 
 class PeerResult(Record):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bot.core.plan import Plan
+from bot.core.samples import MAX_LAUNCHES, Launch
 from bot.judge.estimates import total_ratio, typical_ratio
 from bot.judge.speed import FIRST_LOOK, Change, decide, decide_geometric_mean, without_stopping_bias
-from bot.plan import Plan
-from bot.samples import MAX_LAUNCHES, Launch
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
+from bot.core.plan import OWN_SUFFIX, Items, Plan, Record, Role
+from bot.core.samples import Failure, Machine, OutputCheck
 from bot.judge.accuracy import Accuracy, uncomparable_outputs
 from bot.judge.causes import Cause
 from bot.judge.costs import Cost, Costs
 from bot.judge.speed import Change, Metric
-from bot.plan import OWN_SUFFIX, Items, Plan, Record, Role
-from bot.samples import Failure, Machine, OutputCheck
 
 Verdict = Literal["ok", "improvement", "inconclusive", "regression", "error"]
 Speed = Change | Literal["failed", "new", "unavailable"]

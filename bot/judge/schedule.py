@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
+from bot.core.plan import ROLES, Plan
+from bot.core.samples import MAX_LAUNCHES, RowSamples, Samples
 from bot.judge.accuracy import judge_accuracy, worst_check
 from bot.judge.costs import needs_another_reading, risen_costs
 from bot.judge.mending import WRONG, is_steadily_wrong, search_passes
 from bot.judge.speed import decide_row, first_look
-from bot.plan import ROLES, Plan
-from bot.samples import MAX_LAUNCHES, RowSamples, Samples
 
 _SECONDS_A_ROW = 35
 _LEAST_SECONDS = 150

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from bot.core.plan import Plan
+from bot.core.samples import RowSamples
 from bot.judge.estimates import Estimate, average, total_ratio, typical_ratio
-from bot.plan import Plan
-from bot.samples import RowSamples
 
 Change = Literal["unchanged", "faster", "slower", "inconclusive"]
 Metric = Literal["typical", "total"]

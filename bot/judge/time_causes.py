@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bot.core.plan import ROLES, Items, Keyed, Record, Role
+from bot.core.samples import Kernel
 from bot.judge.estimates import Estimate
-from bot.plan import ROLES, Items, Keyed, Record, Role
-from bot.samples import Kernel
 
 _CHANCE = 0.1  # that the profile's noise passes for a change
 _SMALLEST_SHARE = 0.1  # of the row's change, for a family of kernels

@@ -5,14 +5,14 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from bot.core.plan import ROLES, PlannedRow, Role
+from bot.core.samples import OutputCheck, RowSamples, Samples
 from bot.judge.accuracy import deciding_checks, judge_accuracy, worst_check
 from bot.judge.causes import find_cause
 from bot.judge.costs import FAILING_COSTS, costs_of, risen_costs
 from bot.judge.estimates import Estimate, mean_seconds, typical_ratio, typical_seconds
 from bot.judge.results import DependencyChange, GeometricMean, Problem, Report, RowResult, SideResult, Speed, Verdict
 from bot.judge.speed import Decision, decide_geometric_mean, decide_row
-from bot.plan import ROLES, PlannedRow, Role
-from bot.samples import OutputCheck, RowSamples, Samples
 
 
 def judge(shards: Sequence[Samples]) -> Report:

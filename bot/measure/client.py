@@ -17,15 +17,15 @@ from pydantic import Field, ValidationError
 from bench_suite.cases import Case
 from bench_suite.random_outputs import fits
 from bot.builds.isolation import UsedFiles
+from bot.core.plan import Items, Keyed, Record
+from bot.core.samples import Overwritten, Profile, Seconds, Stage, Turn
 from bot.measure.adapters import ADAPTERS
 from bot.measure.clock import Timed
 from bot.measure.leaks import count_busy
 from bot.measure.outputs import Call, Expected, Returned
 from bot.measure.subject import Subject
-from bot.plan import Items, Keyed, Record
-from bot.processes.group import SideFailed
-from bot.processes.procfs import mapped_files
-from bot.samples import Overwritten, Profile, Seconds, Stage, Turn
+from bot.system.processes import SideFailed
+from bot.system.procfs import mapped_files
 
 _MAX_LINE = 2**23  # a large model's profile
 

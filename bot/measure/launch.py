@@ -10,14 +10,14 @@ from pathlib import Path
 
 from bench_suite.cases import Case
 from bot.builds.isolation import UsedFiles
+from bot.core.plan import ROLES, PlannedRow, Role
+from bot.core.samples import Failure, SideRun
 from bot.measure.client import Limits, Worker
 from bot.measure.clock import doubt
 from bot.measure.leaks import STRETCHES, Holdings, leaked_bytes, leaked_handles
 from bot.measure.outputs import Checker, Returned
 from bot.measure.subject import Subject
-from bot.plan import ROLES, PlannedRow, Role
-from bot.processes.group import SideFailed
-from bot.samples import Failure, SideRun
+from bot.system.processes import SideFailed
 
 _TURN_SECONDS = 0.02  # a machine's speed drifts within a second, so turns are short
 _MIN_CALLS = 10  # so that a stall on one call in ten is in every launch

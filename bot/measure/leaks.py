@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from psutil import Process
 
-from bot.processes.procfs import allocated_bytes, handles, is_running
+from bot.system.procfs import allocated_bytes, handles, is_running
 
 STRETCHES = 3  # a leak grows in each of them; a cache or an allocator that is warming up doesn't
 _LEAST_BYTES = 2**18  # in one stretch

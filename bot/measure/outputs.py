@@ -9,7 +9,7 @@ import numpy as np
 from bench_suite.accuracy import ERROR_LEVELS, output_error, wrong_shares
 from bench_suite.cases import Case, read_arrays
 from bench_suite.values import MAX_NAME
-from bot.samples import MAX_OUTPUTS, UNCOMPARABLE, OutputCheck, Overwritten
+from bot.core.samples import MAX_OUTPUTS, UNCOMPARABLE, OutputCheck, Overwritten
 
 Outputs = Sequence[np.ndarray | None]  # None for one that is missing, or of the wrong type or shape
 Value = TypeVar("Value")

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from bot.core.plan import Role
+from bot.core.samples import MAX_KERNELS, Kernel, Profile
 from bot.judge.estimates import middle_mean
 from bot.measure.launch import Pair, Track, started
 from bot.measure.subject import Subject
-from bot.plan import Role
-from bot.samples import MAX_KERNELS, Kernel, Profile
 
 _LAUNCHES = 4  # a kernel has its luck in each process, as a model has
 _SECONDS = 0.8  # of one launch

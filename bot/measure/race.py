@@ -13,17 +13,17 @@ from bench_suite.cases import Case
 from bench_suite.suites import Row
 from bot.builds.environments import Build
 from bot.builds.isolation import UsedFiles, check_isolation
+from bot.core.plan import ROLES, Plan, Role
+from bot.core.samples import Inquiry, Launch, RowSamples, Samples, Trial
 from bot.judge.schedule import LaunchStep, ProfileStep, Step, TraceStep, TrialStep, is_finished, next_step
 from bot.measure.adapters import ADAPTERS
 from bot.measure.client import Limits
 from bot.measure.launch import LONG, USUAL, Track, run_launch
-from bot.measure.machine import busy_cores, usable_cores
 from bot.measure.profiling import profile_sides
 from bot.measure.subject import Subject
 from bot.measure.tracing import trace_wrong_node
-from bot.plan import ROLES, Plan, Role
-from bot.processes.janitor import scratch_directory
-from bot.samples import Inquiry, Launch, RowSamples, Samples, Trial
+from bot.system.janitor import scratch_directory
+from bot.system.machine import busy_cores, usable_cores
 
 
 @dataclass(frozen=True)

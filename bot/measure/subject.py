@@ -9,8 +9,8 @@ from pydantic import JsonValue
 
 from bench_suite.cases import Case
 from bot.measure.adapters import ADAPTERS
-from bot.processes.group import ProcessGroup
-from bot.processes.sandbox import Sandbox
+from bot.system.processes import ProcessGroup
+from bot.system.sandbox import Sandbox
 
 _WORKER = Path(__file__).with_name("worker.py")
 _CACHE_PLACES = ("XDG_CACHE_HOME", "HOME", "TMPDIR")  # wherever a backend caches, the other side won't find it

@@ -10,10 +10,10 @@ import numpy as np
 from bench_suite.cases import Case, read_arrays
 from bench_suite.errors import SuiteError
 from bench_suite.values import MAX_NAME
+from bot.core.plan import Role
+from bot.core.samples import WrongNode
 from bot.measure.launch import Track, run_launch
 from bot.measure.subject import Subject
-from bot.plan import Role
-from bot.samples import WrongNode
 
 if TYPE_CHECKING:
     import onnx

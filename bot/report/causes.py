@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from bot.core.plan import ROLES
 from bot.judge.causes import Cause, PassChange
 from bot.judge.mending import WRONG
 from bot.judge.results import Report, RowResult
 from bot.judge.time_causes import Place, TimeCause
-from bot.plan import ROLES
 from bot.report import figures
 from bot.report.page import Column, Line, Note, Quoted, Span, Table, listing, name
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from bot.arguments import format_option
+from bot.core.plan import Side
+from bot.core.values import format_option
 from bot.judge.costs import FAILING_COSTS
 from bot.judge.results import Report, RowResult, Verdict
-from bot.plan import Side
 from bot.report import figures
 from bot.report.notes import COST_TITLES, cost_text, costs_past_limits, notes, reproduce_command
 from bot.report.page import MARKS, Column, Fold, Line, Note, Page, Quoted, Span, Strong, Table, Tone, listing, name

@@ -2,7 +2,7 @@
 
 import math
 
-from bot.samples import UNCOMPARABLE
+from bot.core.samples import UNCOMPARABLE
 
 ABSENT = "-"
 _ACCURACY_MARKS = {"pass": "✅", "fixed": "✅", "drifted": "🟡", "already-failing": "🟡", "broken": "❌"}

@@ -5,15 +5,15 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from bot.arguments import format_option
+from bot.core.plan import OWN_SUFFIX, ROLES, Plan
+from bot.core.samples import UNCOMPARABLE, Failure, OutputCheck
+from bot.core.values import format_option
 from bot.judge.accuracy import is_unsteady, new_overwrites
 from bot.judge.costs import Cost, Costs
 from bot.judge.results import Report, RowResult
-from bot.plan import OWN_SUFFIX, ROLES, Plan
 from bot.report import figures
 from bot.report.causes import cause_notes, missing_cause_notes
 from bot.report.page import Line, Note, Quoted, Span, listing, name
-from bot.samples import UNCOMPARABLE, Failure, OutputCheck
 
 COST_TITLES: dict[Cost, str] = {
     "compile_seconds": "Cold compile",

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bot.builds.store import abandoned_homes
-from bot.errors import RunError
+from bot.core.errors import RunError
 
 _RESERVE_BYTES = 2**30  # for the database and the rest of the machine
 _RESERVE_FILES = 10_000

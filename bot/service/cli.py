@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 
 app = typer.Typer()
 

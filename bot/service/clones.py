@@ -5,8 +5,8 @@ import threading
 from collections import defaultdict
 from pathlib import Path
 
-from bot.builds.git import Git
 from bot.service.context import Context
+from bot.system.git import Git
 
 DEFAULT_BRANCH = "refs/default-branch"
 _REFS = (f"+HEAD:{DEFAULT_BRANCH}", "+refs/heads/*:refs/remotes/origin/*")

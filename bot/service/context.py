@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.builds.git import Git
 from bot.github import running
 from bot.github.app import App
 from bot.github.retries import GitHubError, retrying
 from bot.service.queues import Priority, Queues, Work
 from bot.service.settings import Settings
 from bot.service.store import Machine, Store
+from bot.system.git import Git
 
 _FETCHES = 3
 

@@ -12,7 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.service.settings import Settings
 
 VERSION = 1

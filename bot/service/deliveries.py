@@ -8,10 +8,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from bot.errors import InputError
+from bot.core.errors import InputError
+from bot.core.plan import Record, Sha
 from bot.github.events import QUEUE_BRANCH, Changed, Commented, Queued, read_event
 from bot.github.statuses import CONTEXT
-from bot.plan import Record, Sha
 from bot.service.settings import Settings
 
 

@@ -2,6 +2,7 @@
 
 import logging
 
+from bot.core.samples import Samples
 from bot.github import outcomes
 from bot.github.client import Client
 from bot.github.concluding import cancellation, conclude, unmeasured
@@ -11,7 +12,6 @@ from bot.github.retries import GitHubError
 from bot.github.statuses import pending_run, set_status
 from bot.history.commands import Bisection
 from bot.history.wording import bisect_page
-from bot.samples import Samples
 from bot.service.context import Context, part_prefix
 from bot.service.nights import finish_night
 from bot.service.store import NIGHT, UNREPORTED, Part, StoredRun

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from bench_suite.errors import SuiteError
 from bot import pipeline
-from bot.errors import RunError
+from bot.core.errors import RunError
+from bot.core.samples import Samples
 from bot.github.outcomes import cause_of
 from bot.judge.schedule import Step, open_rows
-from bot.processes.environment import allowed_environment
-from bot.processes.sandbox import TRUSTED, Sandbox
 from bot.progress import TextProgress
-from bot.samples import Samples
 from bot.service.tasks import Message, Order, Task
+from bot.system.environment import allowed_environment
+from bot.system.sandbox import TRUSTED, Sandbox
 
 
 class _NeedsOwnCache(Exception):

@@ -17,14 +17,14 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from bot.documents import MAX_BYTES, TOO_LARGE
-from bot.errors import InputError, RunError
-from bot.measure.machine import usable_memory
-from bot.processes.group import ProcessGroup
-from bot.processes.sandbox import Command, view
+from bot.core.documents import MAX_BYTES, TOO_LARGE
+from bot.core.errors import InputError, RunError
 from bot.service import network
 from bot.service.settings import Settings
 from bot.service.tasks import Message, Order
+from bot.system.machine import usable_memory
+from bot.system.processes import ProcessGroup
+from bot.system.sandbox import Command, view
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system", "/sys/fs/cgroup"),

@@ -8,17 +8,17 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bot.errors import RunError
+from bot.core.errors import RunError
+from bot.core.samples import Samples
 from bot.github.merging import with_merges
 from bot.github.outcomes import cause_of
-from bot.processes.sandbox import TRUSTED
 from bot.report.page import one_line
-from bot.samples import Samples
 from bot.service.caches import Caches, DiskLimit
 from bot.service.clones import copy_clone
 from bot.service.context import Context
 from bot.service.jail import Jail
 from bot.service.tasks import Message, Order, Task
+from bot.system.sandbox import TRUSTED
 
 _MACHINE_LOCK = "\0perfbot-measuring"  # an abstract socket is one for all users, and goes with its process
 _ASK_SECONDS = 1

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from bot.errors import RunError
-from bot.processes.group import ProcessGroup
+from bot.core.errors import RunError
+from bot.system.processes import ProcessGroup
 
 RESOLVER = "nameserver 10.0.2.3\n"  # slirp4netns passes this one's questions on to the machine's own
 _PRIVATE = (

@@ -16,7 +16,6 @@ from bot.history.records import Results, Run
 from bot.history.site import write_site
 from bot.history.state import State
 from bot.history.store import Folder
-from bot.processes.sandbox import TRUSTED
 from bot.progress import TextProgress
 from bot.report.page import one_line
 from bot.request import Request
@@ -25,6 +24,7 @@ from bot.service.context import Context
 from bot.service.queues import Priority
 from bot.service.races import on_workers
 from bot.service.store import NIGHT, Part, StoredRun
+from bot.system.sandbox import TRUSTED
 
 _log = logging.getLogger(__name__)
 

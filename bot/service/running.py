@@ -10,9 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.github.app import App
-from bot.processes.environment import scrub
 from bot.service.caches import Caches
 from bot.service.context import Context
 from bot.service.database import Database
@@ -22,6 +21,7 @@ from bot.service.queues import Queues, Work
 from bot.service.repeating import repeat
 from bot.service.settings import Settings
 from bot.service.store import Machine, Store
+from bot.system.environment import scrub
 
 Address = tuple[str, int]
 

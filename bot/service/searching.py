@@ -2,7 +2,7 @@
 
 import logging
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.github.outcomes import cause_of
 from bot.history import commands
 from bot.history.racer import Racer

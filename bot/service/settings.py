@@ -10,7 +10,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import TypeVar
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 
 Value = TypeVar("Value")
 

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from bot.errors import InputError
+from bot.core.errors import InputError
+from bot.core.plan import Role
 from bot.github.app_client import AppClient
 from bot.github.client import Pull
 from bot.github.commands import Benchmark
 from bot.github.events import Commented
 from bot.github.jobs import Job
-from bot.plan import Role
-from bot.processes.sandbox import TRUSTED
 from bot.service.context import Context
 from bot.service.deliveries import Delivery
+from bot.system.sandbox import TRUSTED
 
 _CLOCKS_APART = 60  # seconds between GitHub's and ours, at most
 

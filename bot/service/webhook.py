@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.service.deliveries import Delivery, read_delivery
 from bot.service.settings import Settings
 

@@ -9,8 +9,8 @@ from hypothesis.extra import numpy as arrays
 from bench_suite.accuracy import output_error, tolerance, wrong_shares
 from bench_suite.random_outputs import DRAWS, Spread
 from bench_suite.suites import Row
+from bot.core.samples import UNCOMPARABLE, OutputCheck
 from bot.judge.accuracy import judge_accuracy
-from bot.samples import UNCOMPARABLE, OutputCheck
 
 DTYPES = st.sampled_from(["?", "u1", "i4", "i8", "f2", "f4", "f8"])
 SHAPES = arrays.array_shapes(min_dims=0, min_side=0, max_side=4)

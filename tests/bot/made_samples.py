@@ -4,8 +4,19 @@ import math
 
 import numpy as np
 
-from bot.plan import Plan, PlannedRow, Side
-from bot.samples import Failure, Inquiry, Kernel, Launch, Machine, OutputCheck, Profile, RowSamples, Samples, SideRun
+from bot.core.plan import Plan, PlannedRow, Side
+from bot.core.samples import (
+    Failure,
+    Inquiry,
+    Kernel,
+    Launch,
+    Machine,
+    OutputCheck,
+    Profile,
+    RowSamples,
+    Samples,
+    SideRun,
+)
 
 CRASH = Failure(stage="run", message="crashed: Segmentation fault", log="kernel 12\nFatal Python error")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.adoption import Connection, choose_connection
-from bot.errors import InputError
+from bot.core.errors import InputError
 
 INIT = ("init", "--source", f"https://example.invalid/perfbot@{'0' * 40}")
 

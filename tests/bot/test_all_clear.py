@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 import pytest
 
+from bot.core.samples import OutputCheck
 from bot.judge.accuracy import judge_accuracy
-from bot.samples import OutputCheck
 from tests.bot.test_interrupts import ended
 from tests.conftest import QUICK_BUILD, Repository
 

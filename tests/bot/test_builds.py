@@ -6,10 +6,10 @@ import pytest
 
 from bot.builds.checkout import check_out
 from bot.builds.environments import Recipe, build
-from bot.builds.git import Git
 from bot.builds.revisions import Revision, resolve_base, resolve_head
-from bot.errors import InputError, RunError
-from bot.processes.group import SideFailed
+from bot.core.errors import InputError, RunError
+from bot.system.git import Git
+from bot.system.processes import SideFailed
 
 
 @pytest.fixture(autouse=True)
@@ -230,7 +230,7 @@ def test_a_silent_failure_on_a_full_disk_blames_no_side(make_repository, monkeyp
     repository = make_repository()
     repository.commit()
     with working_tree(repository) as checkout:
-        monkeypatch.setattr("bot.errors._NEARLY_FULL", 2**70)
+        monkeypatch.setattr("bot.core.errors._NEARLY_FULL", 2**70)
         with pytest.raises(RunError, match="the disk filled up"):
             build(checkout, Recipe("true", "kill -BUS $$", 300, []))
         with pytest.raises(InputError, match="No space left"):

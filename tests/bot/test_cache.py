@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 
 from bench_suite.cache import cached_entry
-from bot import eviction
 from bot.builds.checkout import check_out
-from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
 from bot.builds.store import Manifest, stored_build
-from bot.eviction import cache_in_use, clear_cache, trim_cache
+from bot.system import cache as eviction
+from bot.system.cache import cache_in_use, clear_cache, trim_cache
+from bot.system.git import Git
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import numpy as np
 
+from bot.core.plan import Side
+from bot.core.samples import RowSamples
 from bot.judge import calibration
-from bot.plan import Side
 from bot.report.calibration import calibration_page
 from bot.report.markdown import render_markdown
-from bot.samples import RowSamples
 from tests.bot.made_samples import CRASH, plan, row, samples
 
 

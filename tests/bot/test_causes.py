@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.core.samples import OutputCheck, Profile, Trial
 from bot.judge.mending import search_passes
 from bot.judge.schedule import ProfileStep, TraceStep, next_step
 from bot.judge.time_causes import time_cause
 from bot.judge.verdicts import judge
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
-from bot.samples import OutputCheck, Profile, Trial
 from tests.bot.made_samples import inquiry, profile, row, samples
 from tests.conftest import QUICK_BUILD
 

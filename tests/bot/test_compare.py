@@ -6,7 +6,7 @@ import os
 import onnx
 import pytest
 
-from bot.samples import Launch, RowSamples
+from bot.core.samples import Launch, RowSamples
 from tests.bot.made_samples import row, samples, side_run
 
 

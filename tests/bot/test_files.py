@@ -2,7 +2,7 @@ import resource
 import subprocess
 import sys
 
-from bot.files import write_whole
+from bot.system.files import write_whole
 
 
 def test_a_link_and_a_mode_are_kept(tmp_path):
@@ -14,7 +14,7 @@ def test_a_link_and_a_mode_are_kept(tmp_path):
 
 def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
     (tmp_path / "file").write_bytes(b"old")
-    script = "import pathlib, bot.files; bot.files.write_whole(pathlib.Path('file'), bytes(10_000))"
+    script = "import pathlib, bot.system.files; bot.system.files.write_whole(pathlib.Path('file'), bytes(10_000))"
     run = subprocess.run(
         [sys.executable, "-B", "-c", script],
         cwd=tmp_path,

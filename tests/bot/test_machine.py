@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from bot.measure.machine import busy_cores, cpu_quota, usable_cores
+from bot.system.machine import busy_cores, cpu_quota, usable_cores
 
 
 @pytest.mark.parametrize(("limit", "cores"), [("max 100000", None), ("250000 100000", 2), ("50000 100000", 1)])

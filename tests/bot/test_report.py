@@ -8,16 +8,16 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from bot.arguments import format_option, parse_options, parse_resolution, parse_shard
+from bot.core.plan import Side
+from bot.core.samples import UNCOMPARABLE, BuildRecord, Failure, Kernel, OutputCheck, Profile, Trial, WrongNode
+from bot.core.values import format_option, parse_options, parse_resolution, parse_shard
 from bot.judge.peers import judge_peers
 from bot.judge.verdicts import judge
-from bot.plan import Side
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
 from bot.report.notes import reproduce_command
 from bot.report.peers import peers_page
 from bot.report.terminal import print_page
-from bot.samples import UNCOMPARABLE, BuildRecord, Failure, Kernel, OutputCheck, Profile, Trial, WrongNode
 from tests.bot.made_samples import CRASH, inquiry, plan, profile, row, samples
 
 NO_BUILD = Failure(stage="build", message="the build command exited with status 1", log="error: expected ';'")

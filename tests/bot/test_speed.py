@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.replay_noise import recording, replays, share
+from bot.core.samples import RowSamples
 from bot.judge.replay import Recording, replay_report
 from bot.judge.schedule import LaunchStep, next_step
 from bot.judge.speed import decide
 from bot.judge.verdicts import judge
 from bot.measure.launch import shape_of_launch
-from bot.samples import RowSamples
 from tests.bot.made_samples import CRASH, plan, row, samples
 
 TWELVE_ROWS = plan(f"row{index}" for index in range(12))

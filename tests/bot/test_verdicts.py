@@ -4,18 +4,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.errors import InputError
+from bot.core.documents import parse_samples
+from bot.core.errors import InputError
+from bot.core.plan import Side
+from bot.core.samples import OPENING, UNCOMPARABLE, Failure, RowSamples, Trial
 from bot.github.findings import findings_of
 from bot.judge.peers import judge_peers
 from bot.judge.schedule import LaunchStep, next_step
 from bot.judge.verdicts import judge, judge_shard
 from bot.own_rows import judge_with_own_rows
-from bot.plan import Side
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
 from bot.report.peers import peers_page
-from bot.sample_files import parse_samples
-from bot.samples import OPENING, UNCOMPARABLE, Failure, RowSamples, Trial
 from tests.bot.made_samples import CRASH, inquiry, plan, profile, row, samples
 
 

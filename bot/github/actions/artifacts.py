@@ -9,13 +9,12 @@ import requests
 from github import GithubException
 from github.Artifact import Artifact
 
-from bot.documents import MAX_BYTES, TOO_LARGE
-from bot.errors import InputError
+from bot.core.documents import MAX_BYTES, TOO_LARGE, parse_samples
+from bot.core.errors import InputError
+from bot.core.samples import Samples
 from bot.github import client
 from bot.github.client import Client
 from bot.github.retries import retrying
-from bot.sample_files import parse_samples
-from bot.samples import Samples
 
 SAMPLES_FILE = "samples.json"
 ERROR_FILE = "error.txt"

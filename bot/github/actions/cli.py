@@ -22,9 +22,9 @@ def plan() -> None:
 @app.command()
 def fetch(repository: RepositoryOption) -> None:
     """Fetch the job's commits."""
-    from bot.builds.git import Git
     from bot.github import running
     from bot.github.actions import context
+    from bot.system.git import Git
 
     job, url, token = context.given_job(), context.repository_url(), context.setting("GITHUB_TOKEN")
     running.fetch(job.commits, url, token, repository)
@@ -46,9 +46,9 @@ def measure(
     from bot.github.merging import with_merges
     from bot.github.running import request_for
     from bot.own_rows import judge_with_own_rows
-    from bot.processes.environment import scrub
     from bot.progress import console_progress
-    from bot.sample_files import write_samples
+    from bot.system.environment import scrub
+    from bot.system.files import write_samples
 
     job = context.given_job()
     out.mkdir(parents=True, exist_ok=True)

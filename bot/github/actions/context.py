@@ -6,7 +6,7 @@ from pathlib import Path
 from github import Auth
 from pydantic import ValidationError
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.github.client import Client
 from bot.github.fitting import fit
 from bot.github.jobs import Job, Run

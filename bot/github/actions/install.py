@@ -7,12 +7,12 @@ from pathlib import Path
 
 import jinja2
 
-from bot.builds.git import Git
 from bot.builds.revisions import default_branch
-from bot.config import CONFIG_PATH
-from bot.errors import InputError
-from bot.files import write_whole
-from bot.origin import own_source, without_credentials
+from bot.core.config import CONFIG_PATH
+from bot.core.errors import InputError
+from bot.system.files import write_whole
+from bot.system.git import Git
+from bot.system.origin import own_source, without_credentials
 
 WORKFLOWS = ("perfbot.yml", "perfbot-report.yml", "perfbot-command.yml", "perfbot-cache.yml", "perfbot-nightly.yml")
 _WRITTEN_BY = "# Written by `perfbot init`"

@@ -4,9 +4,8 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from bot.builds.git import Git
 from bot.builds.revisions import resolve_head
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.github.actions import context
 from bot.github.running import fetch_lfs
 from bot.history import commits, wording
@@ -22,6 +21,7 @@ from bot.history.store import Folder, read_file
 from bot.judge.results import Verdict
 from bot.report.comparison import comparison_page
 from bot.request import Progress, Request
+from bot.system.git import Git
 
 
 def plan(out: Path, progress: Progress) -> None:

@@ -6,11 +6,11 @@ from itertools import islice
 
 from pydantic import BaseModel, ValidationError
 
-from bot.errors import InputError
+from bot.core.errors import InputError
+from bot.core.plan import Sha
 from bot.github.client import Client, Pull
 from bot.github.events import QUEUE_BRANCH, Changed, Queued, queued
 from bot.github.retries import GitHubError, retrying
-from bot.plan import Sha
 
 _MOST_RUNS = 100
 _MEASURING_WORKFLOW = ".github/workflows/perfbot.yml"

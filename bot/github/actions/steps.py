@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from bot.config import Config
-from bot.errors import InputError
+from bot.core.config import Config
+from bot.core.errors import InputError
 from bot.github import outcomes
 from bot.github.actions import artifacts, context, runs
 from bot.github.client import Client

@@ -14,11 +14,11 @@ from unittest import mock
 import pytest
 from uv import find_uv_bin
 
+from bot.core.plan import ROLES, Side
 from bot.github.actions.install import WORKFLOWS, render
 from bot.github.jobs import Job
 from bot.github.merging import with_merges
 from bot.github.running import request_for
-from bot.plan import ROLES, Side
 from tests.bot import made_samples as made
 from tests.bot.github.fake_actions import Actions
 from tests.bot.github.fake_github import FakeGitHub, Pull

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.github.actions.runs import read_workflow_run
 from bot.github.commands import Accept, Benchmark, Help, Stop, find_commands, parse_command
 from bot.github.events import Changed, Commented, Queued, read_event

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from bot.config import read_config
+from bot.core.config import read_config
 from bot.github.actions.install import WORKFLOWS, render
 from tests.bot.github.project import PIN, slowed, toy_project
 

@@ -9,9 +9,10 @@ from unittest import mock
 
 import numpy as np
 
-from bot.builds.git import Git
-from bot.config import Config
-from bot.errors import RunError
+from bot.core.config import Config
+from bot.core.errors import RunError
+from bot.core.plan import ROLES, Side
+from bot.core.samples import MAX_LAUNCHES, Failure, Launch, Machine, OutputCheck, RowSamples, SideRun
 from bot.history.commands import bisect, nightly
 from bot.history.racer import Racer
 from bot.history.state import State
@@ -19,9 +20,8 @@ from bot.history.store import Folder
 from bot.judge.replay import Recording
 from bot.judge.schedule import default_seconds
 from bot.judge.speed import decide, first_look
-from bot.plan import ROLES, Side
 from bot.request import Request
-from bot.samples import MAX_LAUNCHES, Failure, Launch, Machine, OutputCheck, RowSamples, SideRun
+from bot.system.git import Git
 from tests.bot import made_samples as made
 from tests.bot.in_process import run_in_process
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.builds.git import Git
+from bot.system.git import Git
 from tests.bot.history.test_nightly import found
 
 

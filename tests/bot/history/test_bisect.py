@@ -1,6 +1,6 @@
 import pytest
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.history.commands import bisect
 from bot.history.wording import bisect_page
 from bot.report.markdown import render_markdown

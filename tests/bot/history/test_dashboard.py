@@ -9,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.history.site import write_site
 from bot.history.store import Folder
 from tests.bot.history.simulated import World

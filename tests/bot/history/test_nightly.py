@@ -1,6 +1,6 @@
 import pytest
 
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.history.night import measure_night
 from bot.history.planning import plan_night
 from bot.history.recording import join, record

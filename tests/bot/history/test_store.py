@@ -8,8 +8,7 @@ from unittest import mock
 import pandas as pd
 import pytest
 
-from bot.builds.git import Git
-from bot.errors import InputError
+from bot.core.errors import InputError
 from bot.history import commits
 from bot.history.branch import on_branch
 from bot.history.locating import open_history
@@ -18,6 +17,7 @@ from bot.history.site import write_site
 from bot.history.state import State
 from bot.history.store import Folder
 from bot.history.table import history_table, write_csv
+from bot.system.git import Git
 
 
 @pytest.fixture

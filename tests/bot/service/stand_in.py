@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-from bot.builds.git import Git
 from bot.cli import main
 from bot.service.tasks import Message
+from bot.system.git import Git
 from tests.bot.github.project import slowdown_in
 from tests.bot.history.simulated import Truth, World
 

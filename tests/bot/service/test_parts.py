@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.errors import InputError, RunError
+from bot.core.errors import InputError, RunError
 from bot.github.events import Changed, Commented, Queued
 from bot.history.planning import Night
 from bot.history.racer import Racer

@@ -16,7 +16,7 @@ from pathlib import Path
 @functools.cache
 def _sweeper() -> subprocess.Popen[bytes]:
     process = subprocess.Popen(
-        [sys.executable, "-I", "-S", Path(__file__).with_name("sweep.py")],
+        [sys.executable, "-I", "-S", Path(__file__).with_name("janitor_process.py")],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

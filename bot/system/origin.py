@@ -7,7 +7,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from bot.builds.git import Git
+from bot.system.git import Git
 
 STAMP = Path(__file__).with_name("origin.txt")  # only in a wheel or a source archive
 

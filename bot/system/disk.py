@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from bench_suite.cache import cache_root
-from bot.errors import DISK_FULL, is_disk_full
+from bot.core.errors import DISK_FULL, is_disk_full
 
 _ROOMY = 2**30  # bytes free. A program that found the disk full may have removed some files since
 _ROOMY_INODES = 10_000

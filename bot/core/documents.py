@@ -1,12 +1,14 @@
 """Reading a stored JSON document, of samples or of the history, as untrusted data."""
 
+import re
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
-from bot.errors import InputError
-from bot.plan import Record
+from bot.core.errors import InputError
+from bot.core.plan import Record
+from bot.core.samples import Samples
 
 MAX_BYTES = 128 * 2**20
 TOO_LARGE = f"larger than the limit of {MAX_BYTES // 2**20} MB"
@@ -41,3 +43,13 @@ def parse_document(data: bytes, model: type[Document], label: str, complaint: st
             raise InputError(f"{label} is from a later release of perfbot: upgrade to read it") from error
         where = ".".join(map(str, problems[0]["loc"]))[:200] or "the file"
         raise InputError(f"{label} {complaint}: {where}: {problems[0]['msg']}") from error
+
+
+def read_samples(path: Path) -> Samples:
+    return parse_samples(read_document(path, str(path)), str(path))
+
+
+def parse_samples(data: bytes, label: str) -> Samples:
+    if re.match(rb'\{\s*"verdict"', data):
+        raise InputError(f"{label} is a report from `--format json`, and samples come from `--save`")
+    return parse_document(data, Samples, label, "does not hold perfbot samples")

@@ -6,7 +6,7 @@ from typing import Annotated, Final, Literal, Self
 from pydantic import Field, model_validator
 
 from bench_suite.suites import MAX_ROWS
-from bot.plan import ROLES, Count, Item, Items, Keyed, Name, Plan, Record, Role
+from bot.core.plan import ROLES, Count, Item, Items, Keyed, Name, Plan, Record, Role
 
 MAX_LAUNCHES = 200
 MAX_MESSAGE = 500

@@ -13,13 +13,13 @@ from typing import Self
 
 from psutil import Process
 
-from bot.errors import RunError
-from bot.processes import janitor
-from bot.processes.disk import is_disk_to_blame
-from bot.processes.environment import scrub
-from bot.processes.memory import MemoryMeter
-from bot.processes.procfs import descendants, group_members, is_alive, threads
-from bot.samples import MAX_LOG, MAX_MESSAGE, Failure, Stage
+from bot.core.errors import RunError
+from bot.core.samples import MAX_LOG, MAX_MESSAGE, Failure, Stage
+from bot.system import janitor
+from bot.system.disk import is_disk_to_blame
+from bot.system.environment import scrub
+from bot.system.memory import MemoryMeter
+from bot.system.procfs import descendants, group_members, is_alive, threads
 
 _KEPT_BYTES = 4 * MAX_LOG  # more than is shown, so that a secret is scrubbed before the cut can split it
 _LOG_LINES = 40

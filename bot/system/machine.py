@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from bot.samples import Machine
+from bot.core.samples import Machine
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _GLANCE_TICKS = 3

@@ -1,14 +1,16 @@
 """`.github/perfbot.toml`."""
 
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from bench_suite.suites import Row
 from bench_suite.toml_files import read_toml
-from bot.arguments import parse_resolution
-from bot.errors import InputError
-from bot.plan import Name, Options
+from bot.core.errors import InputError
+from bot.core.plan import Name, Options
+from bot.core.values import parse_resolution
 
 CONFIG_PATH = Path(".github/perfbot.toml")
 
@@ -61,3 +63,25 @@ def read_config(checkout: Path, label: str) -> Config | None:
     if not path.resolve().is_relative_to(checkout.resolve()):
         raise InputError(f"{CONFIG_PATH} of {label} is a link that leaves the repository")
     return read_toml(path, Config, f"{CONFIG_PATH} of {label}")
+
+
+def refuse_misplaced_keys(config: Config, rows: Iterable[Row]) -> None:
+    """Keys that were typed below an `[options]` line, where a backend may ignore them without a word.
+
+    They are refused only in what can still be edited, so that an old commit can always be a base.
+    """
+    _refuse(config, str(CONFIG_PATH), usual=("backend", "build", "setup"))
+    for row in rows:
+        _refuse(row, f"the row {row.name}", usual=("precision",))
+
+
+def _refuse(table: Config | Row, label: str, usual: Collection[str]) -> None:
+    """The keys in `usual` are also usual as options."""
+    if "threads" in table.options:
+        raise InputError(f"{label}: threads is no option: it is a key of each row, and is the same for both sides")
+    unset = type(table).model_fields.keys() - table.model_fields_set - set(usual)
+    if misplaced := unset & table.options.keys():
+        raise InputError(
+            f"{label}: {min(misplaced)!r} is among the options, where only the backend sees it: move it above them,"
+            " or set it in both places if the backend takes it too"
+        )

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench_suite.cache import cache_root
-from bot.processes.group import ProcessGroup
-from bot.processes.janitor import scratch_directory
+from bot.system.janitor import scratch_directory
+from bot.system.processes import ProcessGroup
 
 TRUSTED = "trusted"
 _TMPFS_BYTES = 2**30

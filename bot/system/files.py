@@ -4,7 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
-from bot.processes.janitor import scratch_directory
+from bot.core.errors import InputError
+from bot.core.samples import Samples
+from bot.system.janitor import scratch_directory
 
 
 def write_whole(path: Path, data: bytes) -> None:
@@ -28,3 +30,16 @@ def write_whole(path: Path, data: bytes) -> None:
 def is_stream(path: Path) -> bool:
     """A pipe or a device, which must not be renamed over."""
     return path.is_fifo() or path.is_char_device()
+
+
+def check_writable(path: Path) -> None:
+    """Before minutes of measuring, not after."""
+    if is_stream(path):
+        return
+    folder = path.resolve().parent
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"cannot save to {path}: name a file in a folder that exists and can be written to")
+
+
+def write_samples(samples: Samples, path: Path) -> None:
+    write_whole(path, samples.model_dump_json().encode())

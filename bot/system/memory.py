@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from psutil import Process
 
-from bot.processes.procfs import peak_bytes, proportional_bytes, reset_peak, resident_bytes
+from bot.system.procfs import peak_bytes, proportional_bytes, reset_peak, resident_bytes
 
 _NEGLIGIBLE = 16 * 2**20  # bytes that may be counted twice
 

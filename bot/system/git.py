@@ -5,8 +5,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.errors import DISK_FULL, InputError, is_disk_full
-from bot.processes.environment import scrub
+from bot.core.errors import DISK_FULL, InputError, is_disk_full
+from bot.system.environment import scrub
 
 # A git hook sets these, and they would point every command at the user's repository.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")

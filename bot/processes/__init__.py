@@ -1,1 +1,0 @@
-"""Running untrusted programs so that they leak nothing and leave nothing behind."""
