@@ -7,14 +7,14 @@ from pathlib import Path
 
 import jinja2
 
+from bot.compare.pipeline import measure
+from bot.compare.request import Itself, Progress, Request
 from bot.core.config import CONFIG_PATH, Config
 from bot.core.errors import InputError
 from bot.judge.results import RowResult
 from bot.judge.verdicts import judge
-from bot.pipeline import measure
 from bot.report import figures
 from bot.report.page import one_line, printable
-from bot.request import Itself, Progress, Request
 from bot.system.files import write_whole
 from bot.system.git import Git
 

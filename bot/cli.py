@@ -47,9 +47,9 @@ def compare(
     save: Annotated[Path | None, typer.Option(help="Write the raw samples to this file.")] = None,
 ) -> None:
     """Build two revisions, race them and recommend whether to merge."""
+    from bot.compare.pipeline import measure
+    from bot.compare.progress import console_progress
     from bot.judge.verdicts import judge_shard
-    from bot.pipeline import measure
-    from bot.progress import console_progress
     from bot.system.files import check_writable, write_samples
 
     index, shards = parsed(parse_shard, shard)
@@ -80,9 +80,9 @@ def report(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Judge saved samples again, joining shards."""
+    from bot.compare.progress import console_progress
     from bot.core.documents import read_samples
-    from bot.own_rows import judge_with_own_rows
-    from bot.progress import console_progress
+    from bot.judge.added_rows import judge_with_own_rows
 
     shards = []
     with console_progress() as progress:
@@ -104,10 +104,10 @@ def peers(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Race the working tree against ONNX Runtime and OpenVINO."""
+    from bot.compare.progress import console_progress
+    from bot.compare.series import installed_peers, race_peers
     from bot.judge.peers import judge_peers
-    from bot.progress import console_progress
     from bot.report.peers import PEER_TITLES
-    from bot.series import installed_peers, race_peers
 
     options = parsed(parse_options, option or [])
     request = replace(request_from(suite, models, resolution), threads=threads, head_options=options)
@@ -129,8 +129,8 @@ def list_models(
     from rich.console import Console
 
     from bench_suite.suites import load_suite, select_rows
+    from bot.compare.progress import console_progress
     from bot.core.config import Config, read_config, refuse_misplaced_keys
-    from bot.progress import console_progress
     from bot.report.models import models_page
     from bot.report.terminal import print_page
     from bot.system.cache import cache_in_use, trim_cache
@@ -143,7 +143,7 @@ def list_models(
     rows = select_rows(load_suite(suite, root), parse_models(models))
     refuse_misplaced_keys(config, rows)
     if build:
-        from bot.pipeline import prepare_cases
+        from bot.compare.pipeline import prepare_cases
 
         with cache_in_use(), console_progress() as progress:
             prepare_cases(rows, progress)
@@ -155,7 +155,7 @@ def list_models(
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove all that no run is using.")] = False) -> None:
     """Show or clear the cache of builds and models."""
     from bench_suite.cache import cache_root
-    from bot.progress import console_progress
+    from bot.compare.progress import console_progress
     from bot.system.cache import BUILDS, MODELS, clear_cache
 
     if clear:
@@ -178,9 +178,9 @@ def calibrate(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Race the working tree against itself, to learn what this machine can resolve."""
+    from bot.compare.progress import console_progress
+    from bot.compare.series import race_itself
     from bot.judge import calibration
-    from bot.progress import console_progress
-    from bot.series import race_itself
 
     request = request_from(suite, models, resolution)
     start = time.monotonic()
@@ -202,9 +202,9 @@ def init(
 ) -> None:
     """Write the config, a backend adapter and the GitHub workflows. Run it again to upgrade and to check them."""
     from bot.adoption import choose_connection, scaffold_adapter, try_backend
+    from bot.compare.progress import console_progress
     from bot.core.config import read_config
     from bot.github.actions.install import install
-    from bot.progress import console_progress
     from bot.system.git import Git
 
     root = Git.containing(Path.cwd()).root

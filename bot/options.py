@@ -11,7 +11,7 @@ from bot.core.values import parse_models, parse_resolution
 from bot.showing import Format
 
 if TYPE_CHECKING:
-    from bot.request import Request
+    from bot.compare.request import Request
 
 Given = TypeVar("Given")
 Parsed = TypeVar("Parsed")
@@ -30,7 +30,7 @@ def parsed(parser: Callable[[Given], Parsed], text: Given) -> Parsed:
 
 
 def request_from(suite: str | None, models: str, resolution: str | None) -> "Request":
-    from bot.request import Request
+    from bot.compare.request import Request
 
     return Request(
         repository=Path.cwd(),

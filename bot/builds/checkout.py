@@ -12,7 +12,6 @@ from pathlib import Path
 from bench_suite.cache import cache_root
 from bot.builds.lfs import fill_pointers, pointer_id
 from bot.builds.revisions import DEEPEN, Revision
-from bot.builds.tags import copy_tags
 from bot.core.errors import InputError
 from bot.core.samples import OPENING
 from bot.system.cache import cache_in_use
@@ -155,3 +154,19 @@ def _digest(source: Path) -> str:
                 continue
             digest.update(os.fsencode(f"{path.relative_to(source)}\0{content}\0"))
     return digest.hexdigest()
+
+
+def copy_tags(local: Git, commit: str, copy: Git) -> None:
+    """Only commits are copied, without their files, so a long history costs little."""
+    listing = local.run("for-each-ref", "--format=%(objectname) %(refname)", "--merged", commit, "refs/tags")
+    if not (tags := [line.split(" ") for line in listing.split("\n") if line]):
+        return
+    tips = "".join(f"{tip}\n" for tip in (commit, *(target for target, _ in tags)))
+    objects = local.run("rev-list", "--objects", "--no-object-names", "--filter=tree:0", "--stdin", given=tips)
+    pack = copy.root / ".git/objects/pack/pack"
+    local.run("pack-objects", "--quiet", "--window=0", pack, given=objects + "\n")
+    shallow, theirs = copy.root / ".git/shallow", local.root / local.run("rev-parse", "--git-path", "shallow")
+    shallow.unlink(missing_ok=True)
+    if theirs.exists():
+        shallow.write_bytes(theirs.read_bytes())
+    copy.run("update-ref", "--stdin", given="".join(f"create {name} {target}\n" for target, name in tags))

@@ -15,7 +15,7 @@ from uv import find_uv_bin
 from bench_suite.cache import content_key
 from bot.builds.checkout import Checkout
 from bot.builds.dependencies import declared_dependencies, installed_packages
-from bot.builds.store import Manifest, stored_build
+from bot.builds.manifests import Manifest, stored_build
 from bot.builds.toolchain import LIST_VERSIONS, ccache_settings, exported_variables, has_native_sources, read_versions
 from bot.system.environment import allowed_environment
 from bot.system.machine import cpu_features

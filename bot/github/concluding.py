@@ -18,8 +18,8 @@ from bot.github.merge_queue import pulls_ahead
 from bot.github.merging import CONFLICT
 from bot.github.outcomes import Outcome
 from bot.github.planning import plan_merge, plan_sides, ticket_for
+from bot.judge.added_rows import judge_with_own_rows
 from bot.judge.results import Report, SideResult
-from bot.own_rows import judge_with_own_rows
 from bot.report.comparison import comparison_page
 from bot.report.page import Page
 

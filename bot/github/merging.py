@@ -3,8 +3,8 @@
 import tempfile
 from dataclasses import replace
 
+from bot.compare.request import Request
 from bot.core.errors import InputError
-from bot.request import Request
 from bot.system.git import Git, GitError
 
 CONFLICT = "the pull request has a merge conflict"

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from bot.github.client import Client, Pull
 from bot.github.findings import compounded
-from bot.github.fitting import fit
 from bot.github.jobs import Cancel, Ticket
 from bot.github.outcomes import Outcome
 from bot.github.retries import GitHubError
@@ -26,6 +25,7 @@ from bot.github.statuses import may_replace, pending_run, set_status
 from bot.github.thread import MAX_BYTES, Thread, encode
 from bot.github.twins import set_shared_status
 from bot.report.page import MARKS, Page
+from bot.report.truncation import fit
 
 _MAX_MEMORY_BYTES = 20_000
 _ROOM = MAX_BYTES - MAX_BANNER_BYTES  # for a report and its memory

@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from bot.compare.request import Request
 from bot.github.jobs import Job
 from bot.github.retries import retrying
-from bot.request import Request
 from bot.system.git import Git
 
 STALL_SECONDS = 300  # left to itself, git waits for ever on a connection that has gone quiet

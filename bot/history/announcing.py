@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from bot.github.client import Client
 from bot.github.findings import accepted_by, findings_of
-from bot.github.fitting import fit
 from bot.github.issues import Tracker
 from bot.github.retries import GitHubError
 from bot.github.standings import acceptances
@@ -13,6 +12,7 @@ from bot.history import wording
 from bot.history.records import Run
 from bot.history.state import FAILURES_FOR_AN_ISSUE, Regression, State
 from bot.report.markdown import render_line
+from bot.report.truncation import fit
 
 _FAILING = "failing-"
 _ROOM = MAX_BYTES - 500  # the rest is for the marker, and the line that closes the issue

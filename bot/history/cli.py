@@ -34,9 +34,9 @@ def bisect(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Find the commit behind a change of speed or accuracy."""
+    from bot.compare.progress import console_progress
     from bot.history import commands, wording
     from bot.history.racer import Racer
-    from bot.progress import console_progress
 
     with console_progress() as progress:
         racer = Racer.under(bad, request_from(suite, models, resolution), progress, nightly=False)
@@ -60,11 +60,11 @@ def nightly(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Race HEAD against the last measured commit and the anchor, and bisect what got worse."""
+    from bot.compare.progress import console_progress
     from bot.history import commands, wording
     from bot.history.locating import github_if_any, open_history, warn
     from bot.history.racer import Racer
     from bot.history.state import State
-    from bot.progress import console_progress
 
     with console_progress() as progress, open_history(history, branch, progress.step, to_write=True) as store:
         racer = Racer.under("HEAD", request_from(suite, models, resolution), progress, nightly=True)
@@ -77,9 +77,9 @@ def nightly(
 @app.command("history")
 def export(history: HistoryOption = None, branch: BranchOption = None) -> None:
     """Print the history as CSV: a line for each row of each run."""
+    from bot.compare.progress import console_progress
     from bot.history.locating import open_history, warn
     from bot.history.table import history_table, write_csv
-    from bot.progress import console_progress
 
     with console_progress() as progress, open_history(history, branch, progress.step) as store:
         table = history_table(store.runs(warn))
@@ -93,9 +93,9 @@ def dashboard(
     branch: BranchOption = None,
 ) -> None:
     """Write a static site that shows the history."""
+    from bot.compare.progress import console_progress
     from bot.history.locating import open_history, warn
     from bot.history.site import write_site
-    from bot.progress import console_progress
 
     with console_progress() as progress, open_history(history, branch, progress.step) as store:
         for damage in write_site(store, out):

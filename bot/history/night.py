@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from bot.compare.series import installed_peers
 from bot.history.bisect import Bisector
 from bot.history.drift import race_drift
 from bot.history.planning import Night, Task
@@ -13,7 +14,6 @@ from bot.history.records import Blame, Point, Results, Symptom
 from bot.history.steps import race_steps
 from bot.history.symptoms import resolution_for, shows
 from bot.judge.peers import judge_peers
-from bot.series import installed_peers
 from bot.system.environment import scrub
 
 _PEER_RESOLUTION = 0.05

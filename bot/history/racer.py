@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 from bench_suite.errors import SuiteError
 from bench_suite.suites import load_suite, select_rows
-from bot import pipeline
 from bot.builds.checkout import check_out
 from bot.builds.revisions import resolve_head
+from bot.compare import pipeline
+from bot.compare.request import Progress, Request
+from bot.compare.series import race_peers
 from bot.core.config import Config, read_config
 from bot.core.errors import InputError, RunError
 from bot.core.plan import Goal
 from bot.core.samples import Samples
 from bot.judge.results import Report
 from bot.judge.verdicts import judge
-from bot.request import Progress, Request
-from bot.series import race_peers
 from bot.system.git import Git
 
 RACE_ERRORS = (InputError, SuiteError, RunError, OSError)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from bot.core.plan import ROLES, Items, Keyed, Record, Role
 from bot.core.samples import Failure, Profile, RowSamples, WrongNode
-from bot.judge.mending import search_passes
+from bot.judge.pass_bisection import search_passes
 from bot.judge.time_causes import TimeCause, time_cause
 
 

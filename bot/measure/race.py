@@ -18,10 +18,9 @@ from bot.core.samples import Inquiry, Launch, RowSamples, Samples, Trial
 from bot.judge.schedule import LaunchStep, ProfileStep, Step, TraceStep, TrialStep, is_finished, next_step
 from bot.measure.adapters import ADAPTERS
 from bot.measure.client import Limits
+from bot.measure.diagnosis import profile_sides, trace_wrong_node
 from bot.measure.launch import LONG, USUAL, Track, run_launch
-from bot.measure.profiling import profile_sides
 from bot.measure.subject import Subject
-from bot.measure.tracing import trace_wrong_node
 from bot.system.janitor import scratch_directory
 from bot.system.machine import busy_cores, usable_cores
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from bot.builds.store import abandoned_homes
+from bot.builds.manifests import abandoned_homes
 from bot.core.errors import RunError
 
 _RESERVE_BYTES = 2**30  # for the database and the rest of the machine

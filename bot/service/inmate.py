@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench_suite.errors import SuiteError
-from bot import pipeline
+from bot.compare import pipeline
+from bot.compare.progress import TextProgress
 from bot.core.errors import RunError
 from bot.core.samples import Samples
 from bot.github.outcomes import cause_of
 from bot.judge.schedule import Step, open_rows
-from bot.progress import TextProgress
 from bot.service.tasks import Message, Order, Task
 from bot.system.environment import allowed_environment
 from bot.system.sandbox import TRUSTED, Sandbox

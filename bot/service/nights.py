@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
+from bot.compare.progress import TextProgress
+from bot.compare.request import Request
 from bot.github.outcomes import NOT_MEASURED, cause_of
 from bot.history import wording
 from bot.history.night import measure_night
@@ -16,9 +18,7 @@ from bot.history.records import Results, Run
 from bot.history.site import write_site
 from bot.history.state import State
 from bot.history.store import Folder
-from bot.progress import TextProgress
 from bot.report.page import one_line
-from bot.request import Request
 from bot.service.clones import DEFAULT_BRANCH, clone_of, updated_clone
 from bot.service.context import Context
 from bot.service.queues import Priority

@@ -2,13 +2,13 @@
 
 import logging
 
+from bot.compare.progress import TextProgress
+from bot.compare.request import Request
 from bot.core.errors import InputError
 from bot.github.outcomes import cause_of
 from bot.history import commands
 from bot.history.racer import Racer
-from bot.progress import TextProgress
 from bot.report.page import one_line
-from bot.request import Request
 from bot.service.clones import updated_clone
 from bot.service.context import Context
 from bot.service.nights import measure_shard

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from bot.compare.request import Peer, Request
 from bot.core.plan import Goal, Options, Record, Role
 from bot.core.samples import Samples
-from bot.request import Peer, Request
 
 
 class _Asked(Record):

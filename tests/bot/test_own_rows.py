@@ -4,7 +4,7 @@ import pytest
 
 from bench_suite.errors import SuiteError
 from bench_suite.suites import Row, load_suite
-from bot.own_rows import own_rows
+from bot.judge.added_rows import own_rows
 
 
 def test_only_added_and_edited_rows_are_its_own(make_repository, matmul_model, tmp_path, monkeypatch):

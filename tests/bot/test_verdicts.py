@@ -9,10 +9,10 @@ from bot.core.errors import InputError
 from bot.core.plan import Side
 from bot.core.samples import OPENING, UNCOMPARABLE, Failure, RowSamples, Trial
 from bot.github.findings import findings_of
+from bot.judge.added_rows import judge_with_own_rows
 from bot.judge.peers import judge_peers
 from bot.judge.schedule import LaunchStep, next_step
 from bot.judge.verdicts import judge, judge_shard
-from bot.own_rows import judge_with_own_rows
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
 from bot.report.peers import peers_page

@@ -39,14 +39,14 @@ def measure(
     out: Annotated[Path, typer.Option(help="The folder for the samples.")],
 ) -> None:
     """Build and race one shard. This runs the pull request's code, so give it no token."""
-    from bot import pipeline
+    from bot.compare import pipeline
+    from bot.compare.progress import console_progress
     from bot.github.actions import context
     from bot.github.actions.artifacts import ERROR_FILE, SAMPLES_FILE
     from bot.github.concluding import outcome_of
     from bot.github.merging import with_merges
     from bot.github.running import request_for
-    from bot.own_rows import judge_with_own_rows
-    from bot.progress import console_progress
+    from bot.judge.added_rows import judge_with_own_rows
     from bot.system.environment import scrub
     from bot.system.files import write_samples
 
@@ -78,9 +78,9 @@ def report() -> None:
 def warm() -> None:
     """Fill the caches with this commit's models, reference outputs and build."""
     from bench_suite.cache import content_key
-    from bot import pipeline
+    from bot.compare import pipeline
+    from bot.compare.progress import console_progress
     from bot.github.actions import context
-    from bot.progress import console_progress
 
     with console_progress() as progress:
         cases = pipeline.warm(Path.cwd(), progress)
@@ -90,8 +90,8 @@ def warm() -> None:
 @app.command()
 def nightly_plan(out: Annotated[Path, typer.Option(help="The file for the plan.")]) -> None:
     """Fetch the history, and work out which rows are due tonight."""
+    from bot.compare.progress import console_progress
     from bot.github.actions import nightly
-    from bot.progress import console_progress
 
     with console_progress() as progress:
         nightly.plan(out, progress)
@@ -104,8 +104,8 @@ def nightly_measure(
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
 ) -> None:
     """Race, confirm and bisect one shard. This builds the compiler, so give it no token."""
+    from bot.compare.progress import console_progress
     from bot.github.actions import nightly
-    from bot.progress import console_progress
 
     with console_progress() as progress:
         nightly.measure(plan, shard, out, progress)
@@ -114,8 +114,8 @@ def nightly_measure(
 @app.command()
 def nightly_record(results: Annotated[Path, typer.Option(help="The folder with the shards' results.")]) -> None:
     """Store the night, and open and close issues. It fails if the night did, but not for a regression."""
+    from bot.compare.progress import console_progress
     from bot.github.actions import nightly
-    from bot.progress import console_progress
     from bot.showing import EXIT_CODES
 
     with console_progress() as progress:
@@ -126,8 +126,8 @@ def nightly_record(results: Annotated[Path, typer.Option(help="The folder with t
 @app.command()
 def releases(base: str, head: str) -> None:
     """Race two tags on the nightly suite, for the job's summary. The exit code is that of `compare`."""
+    from bot.compare.progress import console_progress
     from bot.github.actions import nightly
-    from bot.progress import console_progress
     from bot.showing import EXIT_CODES
 
     with console_progress() as progress:

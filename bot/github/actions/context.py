@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from bot.core.errors import InputError
 from bot.github.client import Client
-from bot.github.fitting import fit
 from bot.github.jobs import Job, Run
 from bot.report.page import Page
+from bot.report.truncation import fit
 
 _LOGIN = "github-actions[bot]"
 _MAX_SUMMARY_BYTES = 1_000_000

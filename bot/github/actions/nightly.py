@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.builds.revisions import resolve_head
+from bot.compare.request import Progress, Request
 from bot.core.errors import InputError
 from bot.github.actions import context
 from bot.github.running import fetch_lfs
@@ -20,7 +21,6 @@ from bot.history.state import State
 from bot.history.store import Folder, read_file
 from bot.judge.results import Verdict
 from bot.report.comparison import comparison_page
-from bot.request import Progress, Request
 from bot.system.git import Git
 
 

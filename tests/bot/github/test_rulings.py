@@ -7,12 +7,12 @@ import pytest
 from bot.core.samples import Failure
 from bot.github.concluding import outcome_of
 from bot.github.findings import Acceptance, findings_of
-from bot.github.fitting import fit
 from bot.github.jobs import Job, Run, Ticket
 from bot.github.outcomes import WAITING
 from bot.github.standings import Standing, rule
-from bot.own_rows import judge_with_own_rows
+from bot.judge.added_rows import judge_with_own_rows
 from bot.report.comparison import comparison_page
+from bot.report.truncation import fit
 from tests.bot.github.project import HARMLESS
 from tests.bot.github.test_trust import Rendered, edited, rewrite_upload
 from tests.bot.made_samples import CRASH, plan, row, samples

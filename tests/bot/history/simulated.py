@@ -9,6 +9,7 @@ from unittest import mock
 
 import numpy as np
 
+from bot.compare.request import Request
 from bot.core.config import Config
 from bot.core.errors import RunError
 from bot.core.plan import ROLES, Side
@@ -20,7 +21,6 @@ from bot.history.store import Folder
 from bot.judge.replay import Recording
 from bot.judge.schedule import default_seconds
 from bot.judge.speed import decide, first_look
-from bot.request import Request
 from bot.system.git import Git
 from tests.bot import made_samples as made
 from tests.bot.in_process import run_in_process

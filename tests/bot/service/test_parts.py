@@ -9,12 +9,12 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.compare.request import Request
 from bot.core.errors import InputError, RunError
 from bot.github.events import Changed, Commented, Queued
 from bot.history.planning import Night
 from bot.history.racer import Racer
 from bot.measure.clock import Timed, doubt
-from bot.request import Request
 from bot.service.caches import Caches, DiskLimit
 from bot.service.context import Context
 from bot.service.database import Database

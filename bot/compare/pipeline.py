@@ -11,14 +11,14 @@ from bench_suite.values import MAX_NAME
 from bot.builds.checkout import check_out
 from bot.builds.environments import Build, Recipe, build, own_build
 from bot.builds.revisions import resolve_head
+from bot.compare.planning import Source, check_heads_suite, check_out_sides, choose_rows, make_plan
+from bot.compare.request import Progress, Request
 from bot.core.config import Config, read_config
 from bot.core.errors import InputError, RunError
 from bot.core.plan import OWN_SUFFIX, ROLES, Plan, Role
 from bot.core.samples import MAX_POINTERS, BuildRecord, Failure, RowSamples, Samples
 from bot.measure.client import Limits
 from bot.measure.race import Caches, Entry, Grid, race
-from bot.planning import Source, check_heads_suite, check_out_sides, choose_rows, make_plan
-from bot.request import Progress, Request
 from bot.system.cache import trim_cache
 from bot.system.environment import allowed_environment
 from bot.system.git import Git

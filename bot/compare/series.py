@@ -7,12 +7,12 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from bot.builds.environments import own_build
+from bot.compare.pipeline import line_up
+from bot.compare.request import Itself, Peer, Progress, Request
 from bot.core.plan import ROLES, Side
 from bot.core.samples import BuildRecord, Samples
 from bot.measure.race import Caches, race
-from bot.pipeline import line_up
 from bot.report.peers import PEER_TITLES
-from bot.request import Itself, Peer, Progress, Request
 
 
 def installed_peers() -> list[str]:

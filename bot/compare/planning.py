@@ -13,12 +13,12 @@ from bench_suite.errors import SuiteError
 from bench_suite.suites import MAX_ROWS, Row, bundled_suites, load_suite, select_rows
 from bot.builds.checkout import Checkout, check_out
 from bot.builds.revisions import resolve_base, resolve_head
+from bot.compare.request import Itself, Peer, Request
 from bot.core.config import Config, read_config, refuse_misplaced_keys
 from bot.core.errors import InputError
 from bot.core.plan import Plan, PlannedRow, Role, Side
+from bot.judge.added_rows import changed_rows, marked, own_rows
 from bot.judge.schedule import default_seconds
-from bot.own_rows import changed_rows, marked, own_rows
-from bot.request import Itself, Peer, Request
 from bot.system.git import Git
 
 
