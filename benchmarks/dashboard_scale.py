@@ -14,11 +14,11 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from bench_suite.suites import load_suite
-from bot.history.night import measure_night
-from bot.history.planning import plan_night
-from bot.history.recording import join, record
-from bot.history.records import Run
-from bot.history.state import State
+from bot.nightly.plan import plan_night
+from bot.nightly.records import Run
+from bot.nightly.results import join, record
+from bot.nightly.run import measure_night
+from bot.nightly.state import State
 from tests.bot.history.simulated import World
 from tests.bot.history.test_dashboard import CHROMIUM
 

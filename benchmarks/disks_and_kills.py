@@ -13,7 +13,7 @@ import time
 import pytest
 
 from bot.core.errors import DISK_FULL
-from bot.history.store import Folder
+from bot.nightly.storage import Folder
 from tests.bot.github.project import ANOTHER, HARMLESS, PIN
 from tests.bot.history.simulated import World
 from tests.bot.service.harness import STAND_IN, toy_installation, wait_for
@@ -30,9 +30,9 @@ KILLER = """
 import os, random, time
 from datetime import UTC, datetime
 from pathlib import Path
-from bot.github.actions.install import install
-from bot.history.site import write_site
-from bot.history.store import Folder
+from bot.actions.install import install
+from bot.nightly.dashboard.site import write_site
+from bot.nightly.storage import Folder
 history = Folder(Path('../history'))
 run = next(history.runs(print))
 def start():

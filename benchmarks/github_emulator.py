@@ -23,11 +23,11 @@ from github import Auth, Github
 
 from bot.core.documents import read_samples
 from bot.github import outcomes
-from bot.github.client import Client
-from bot.github.concluding import outcome_of
+from bot.github.api.client import Client
+from bot.github.api.retries import GitHubError
 from bot.github.jobs import Job, Run, Ticket
 from bot.github.publishing import publish
-from bot.github.retries import GitHubError
+from bot.github.results import outcome_of
 from bot.judge.verdicts import judge
 
 BOT, NAME = "github-actions[bot]", "maintainer/compiler"

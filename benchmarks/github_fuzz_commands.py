@@ -7,9 +7,9 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["bot.github.commands", "bot.core.values"]):
+with atheris.instrument_imports(include=["bot.github.command_parser", "bot.core.values"]):
     from bot.core.errors import InputError
-    from bot.github.commands import Benchmark, Command, find_commands, parse_command
+    from bot.github.command_parser import Benchmark, Command, find_commands, parse_command
 
 from bot.core.plan import Side
 

@@ -14,9 +14,9 @@ from datetime import UTC, datetime
 import pytest
 
 from benchmarks.dashboard_scale import open_first_page, write_history
-from bot.history.night import measure_night
-from bot.history.planning import plan_night
-from bot.history.recording import join, record
+from bot.nightly.plan import plan_night
+from bot.nightly.results import join, record
+from bot.nightly.run import measure_night
 from tests.bot.github.project import ANOTHER, BACKEND, slowed, toy_project
 from tests.bot.history.simulated import World
 from tests.bot.service.harness import STAND_IN, toy_installation, wait_for

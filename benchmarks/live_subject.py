@@ -41,7 +41,7 @@ class Subject:
 
     def compare(self, base: str, head: str, models: Sequence[str], save: Path) -> None:
         # -P, or the copy's own bot would be the one that runs.
-        perfbot = [sys.executable, "-P", "-c", "from bot.cli import main; main()"]
+        perfbot = [sys.executable, "-P", "-c", "from bot.cli.main import main; main()"]
         arguments = ["compare", base, head, "--models", ",".join(models), "--save", str(save)]
         subprocess.run([*perfbot, *arguments], cwd=self.git.root, check=False)
 

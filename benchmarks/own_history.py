@@ -9,8 +9,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from bot.history.state import State
-from bot.history.store import Folder
+from bot.nightly.state import State
+from bot.nightly.storage import Folder
 from bot.system.git import Git
 from tests.bot.history.test_dashboard import CHROMIUM
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from bench_suite.suites import load_suite
 from benchmarks.replay_noise import recording
-from bot.history.night import measure_night
-from bot.history.planning import plan_night
-from bot.history.recording import join, record
-from bot.history.state import State
+from bot.nightly.plan import plan_night
+from bot.nightly.results import join, record
+from bot.nightly.run import measure_night
+from bot.nightly.state import State
 from tests.bot.history.simulated import World
 
 NIGHTS, COMMITS_A_NIGHT, STEPS = 365, 3, 24

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from bench_suite.suites import load_suite
 from benchmarks.replay_noise import recording
-from bot.history.charts import overview
-from bot.history.commands import nightly
-from bot.history.state import State
-from bot.history.table import history_table
+from bot.nightly.commands import nightly
+from bot.nightly.dashboard.charts import overview
+from bot.nightly.dashboard.table import history_table
+from bot.nightly.state import State
 from tests.bot.history.simulated import World
 
 NIGHTS = 365

@@ -1,7 +1,9 @@
 """Progress on stderr: a live line in a terminal, and a line a step in a log."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeVar
 
 from rich.console import Console
 from rich.live import Live
@@ -55,3 +57,17 @@ def console_progress() -> Iterator[TextProgress]:
                 live.console.print(Text(text), soft_wrap=True)
 
         yield TextProgress(show)
+
+
+Tell = Callable[[str], None]
+Item = TypeVar("Item")
+
+
+def counting(items: Collection[Item], what: str, tell: Tell) -> Iterator[Item]:
+    """Tells how far the loop has come once a second, so a short one says nothing."""
+    due = time.monotonic() + 1
+    for done, item in enumerate(items):
+        if time.monotonic() >= due:
+            tell(f"{done} of {len(items)} {what}")
+            due = time.monotonic() + 1
+        yield item

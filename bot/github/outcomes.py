@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from bench_suite.errors import SuiteError
 from bot.core.errors import InputError, RunError
-from bot.github.findings import Finding
-from bot.github.merging import CONFLICT
+from bot.github.acceptance import Finding
+from bot.github.merges import CONFLICT
 from bot.judge.results import Verdict
 from bot.report.markdown import render_line
 from bot.report.page import Line, Note, Page, Quoted, Table, Tone

@@ -3,12 +3,10 @@
 import re
 from dataclasses import replace
 
-from bot.github.client import Client, Pull
-from bot.github.findings import compounded
-from bot.github.jobs import Cancel, Ticket
-from bot.github.outcomes import Outcome
-from bot.github.retries import GitHubError
-from bot.github.standings import (
+from bot.github.acceptance import compounded
+from bot.github.api.client import Client, Pull
+from bot.github.api.retries import GitHubError
+from bot.github.comment_state import (
     MAX_BANNER_BYTES,
     REPLY,
     REPORT,
@@ -21,9 +19,11 @@ from bot.github.standings import (
     rule,
     write_report,
 )
-from bot.github.statuses import may_replace, pending_run, set_status
-from bot.github.thread import MAX_BYTES, Thread, encode
-from bot.github.twins import set_shared_status
+from bot.github.comments import MAX_BYTES, Thread, encode
+from bot.github.jobs import Cancel, Ticket
+from bot.github.outcomes import Outcome
+from bot.github.shared_status import set_shared_status
+from bot.github.status import may_replace, pending_run, set_status
 from bot.report.page import MARKS, Page
 from bot.report.truncation import fit
 

@@ -3,8 +3,8 @@
 import time
 from datetime import UTC, datetime
 
-from bot.github.commands import find_commands
-from bot.github.events import Changed, Commented
+from bot.github.api.events import Changed, Commented
+from bot.github.command_parser import find_commands
 from bot.service.context import Context
 from bot.service.deliveries import Delivery, Event, Touched
 from bot.service.starting import turn_for

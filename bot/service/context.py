@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.github import running
-from bot.github.app import App
-from bot.github.retries import GitHubError, retrying
+from bot.github import fetch as running
+from bot.github.api.app import App
+from bot.github.api.retries import GitHubError, retrying
 from bot.service.queues import Priority, Queues, Work
 from bot.service.settings import Settings
 from bot.service.store import Machine, Store

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 
 from bot.core.errors import InputError
 from bot.core.plan import Record, Sha
-from bot.github.events import QUEUE_BRANCH, Changed, Commented, Queued, read_event
-from bot.github.statuses import CONTEXT
+from bot.github.api.events import QUEUE_BRANCH, Changed, Commented, Queued, read_event
+from bot.github.status import CONTEXT
 from bot.service.settings import Settings
 
 

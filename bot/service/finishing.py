@@ -4,14 +4,14 @@ import logging
 
 from bot.core.samples import Samples
 from bot.github import outcomes
-from bot.github.client import Client
-from bot.github.concluding import cancellation, conclude, unmeasured
+from bot.github.api.client import Client
+from bot.github.api.retries import GitHubError
 from bot.github.outcomes import Outcome
 from bot.github.publishing import publish
-from bot.github.retries import GitHubError
-from bot.github.statuses import pending_run, set_status
-from bot.history.commands import Bisection
-from bot.history.wording import bisect_page
+from bot.github.results import cancellation, conclude, unmeasured
+from bot.github.status import pending_run, set_status
+from bot.nightly.commands import Bisection
+from bot.nightly.wording import bisect_page
 from bot.service.context import Context, part_prefix
 from bot.service.nights import finish_night
 from bot.service.store import NIGHT, UNREPORTED, Part, StoredRun

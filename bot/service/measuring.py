@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.core.errors import RunError
 from bot.core.samples import Samples
-from bot.github.merging import with_merges
+from bot.github.merges import with_merges
 from bot.github.outcomes import cause_of
 from bot.report.page import one_line
 from bot.service.caches import Caches, DiskLimit

@@ -9,15 +9,15 @@ from functools import partial
 from bot.compare.progress import TextProgress
 from bot.compare.request import Request
 from bot.github.outcomes import NOT_MEASURED, cause_of
-from bot.history import wording
-from bot.history.night import measure_night
-from bot.history.planning import Night, plan_night
-from bot.history.racer import RACE_ERRORS, Racer
-from bot.history.recording import join_shards, record
-from bot.history.records import Results, Run
-from bot.history.site import write_site
-from bot.history.state import State
-from bot.history.store import Folder
+from bot.nightly import wording
+from bot.nightly.dashboard.site import write_site
+from bot.nightly.plan import Night, plan_night
+from bot.nightly.racer import RACE_ERRORS, Racer
+from bot.nightly.records import Results, Run
+from bot.nightly.results import join_shards, record
+from bot.nightly.run import measure_night
+from bot.nightly.state import State
+from bot.nightly.storage import Folder
 from bot.report.page import one_line
 from bot.service.clones import DEFAULT_BRANCH, clone_of, updated_clone
 from bot.service.context import Context

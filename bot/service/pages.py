@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from bot.history.site import page_environment
+from bot.nightly.dashboard.site import page_environment
 from bot.service.context import Context
 from bot.service.watching import places
 

@@ -16,7 +16,7 @@ from typing import Literal
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from dbos import error as dbos_error
 
-from bot.github.retries import outlasting_outages
+from bot.github.api.retries import outlasting_outages
 from bot.service.database import Database
 
 Work = Literal["start", "start-night", "show", "finish", "search", "measure"]

@@ -11,7 +11,7 @@ from bot.compare.request import Peer, Progress, Request
 from bot.core.errors import RunError
 from bot.core.plan import Role
 from bot.core.samples import Samples
-from bot.history.racer import Racer
+from bot.nightly.racer import Racer
 from bot.service.context import Context, part_prefix
 from bot.service.queues import Priority
 from bot.service.store import StoredRun

@@ -1,6 +1,6 @@
 """Results that GitHub refused. Each is tried again, less and less often, for as long as its run is kept."""
 
-from bot.github.events import Changed
+from bot.github.api.events import Changed
 from bot.service.context import Context
 from bot.service.deliveries import Delivery
 from bot.service.starting import turn_for

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from bot.core.errors import InputError
-from bot.github.app import App
+from bot.github.api.app import App
 from bot.service.caches import Caches
 from bot.service.context import Context
 from bot.service.database import Database

@@ -6,8 +6,8 @@ from bot.compare.progress import TextProgress
 from bot.compare.request import Request
 from bot.core.errors import InputError
 from bot.github.outcomes import cause_of
-from bot.history import commands
-from bot.history.racer import Racer
+from bot.nightly import commands
+from bot.nightly.racer import Racer
 from bot.report.page import one_line
 from bot.service.clones import updated_clone
 from bot.service.context import Context

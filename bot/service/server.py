@@ -13,7 +13,7 @@ from ipaddress import ip_address
 import uvicorn
 from starlette.applications import Starlette
 
-from bot.github.retries import GitHubError, outlasting_outages
+from bot.github.api.retries import GitHubError, outlasting_outages
 from bot.service import finishing, nights, searching, starting
 from bot.service.catching_up import catch_up
 from bot.service.context import Context

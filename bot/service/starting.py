@@ -5,17 +5,17 @@ from functools import partial
 from pathlib import Path
 
 from bot.github import outcomes
-from bot.github.commands import Benchmark, find_commands
-from bot.github.events import Changed, Commented, Queued
-from bot.github.exams import rows_at
+from bot.github.api.events import Changed, Commented, Queued
+from bot.github.api.retries import GitHubError
+from bot.github.base_config import rows_at
+from bot.github.command_handlers import obey
+from bot.github.command_parser import Benchmark, find_commands
+from bot.github.comments import Thread
+from bot.github.fetch import request_for
+from bot.github.job_selection import plan_event, ticket_for
 from bot.github.jobs import Job, Run
-from bot.github.obeying import obey
 from bot.github.outcomes import Outcome
-from bot.github.planning import plan_event, ticket_for
 from bot.github.publishing import announce, publish
-from bot.github.retries import GitHubError
-from bot.github.running import request_for
-from bot.github.thread import Thread
 from bot.service.context import Context
 from bot.service.deliveries import Delivery, Rerun, RerunAll, Touched
 from bot.service.queues import Priority, Turn

@@ -6,7 +6,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from bot.github.client import Pull
+from bot.github.api.client import Pull
 from bot.github.jobs import Job
 from bot.service.database import Database, machines, parts, repositories, runs
 

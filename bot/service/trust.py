@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from bot.core.errors import InputError
 from bot.core.plan import Role
-from bot.github.app_client import AppClient
-from bot.github.client import Pull
-from bot.github.commands import Benchmark
-from bot.github.events import Commented
+from bot.github.api.app_client import AppClient
+from bot.github.api.client import Pull
+from bot.github.api.events import Commented
+from bot.github.command_parser import Benchmark
 from bot.github.jobs import Job
 from bot.service.context import Context
 from bot.service.deliveries import Delivery

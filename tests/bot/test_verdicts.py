@@ -8,7 +8,7 @@ from bot.core.documents import parse_samples
 from bot.core.errors import InputError
 from bot.core.plan import Side
 from bot.core.samples import OPENING, UNCOMPARABLE, Failure, RowSamples, Trial
-from bot.github.findings import findings_of
+from bot.github.acceptance import findings_of
 from bot.judge.added_rows import judge_with_own_rows
 from bot.judge.peers import judge_peers
 from bot.judge.schedule import LaunchStep, next_step

@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from tests.bot.github.fake_github import NAME, REPOSITORY_ID, Comment, Refusal
 
 CLIENT_TIMEOUT = 1
-impatient = mock.patch("bot.github.client.TIMEOUT", CLIENT_TIMEOUT)  # for tests that inject time-outs
+impatient = mock.patch("bot.github.api.client.TIMEOUT", CLIENT_TIMEOUT)  # for tests that inject time-outs
 # "After" means that the request is carried out, and only the answer is lost. A late one lands during the next POST.
 FAULTS = {"502": 4, "502 after": 4, "dropped after": 3, "late": 3, "403": 2, "429": 2, "hourly": 2, "time-out after": 1}
 _PREFIXES = (f"/api/v3/repos/{NAME}/", f"/api/v3/repositories/{REPOSITORY_ID}/")

@@ -14,11 +14,11 @@ from unittest import mock
 import pytest
 from uv import find_uv_bin
 
+from bot.actions.install import WORKFLOWS, render
 from bot.core.plan import ROLES, Side
-from bot.github.actions.install import WORKFLOWS, render
+from bot.github.fetch import request_for
 from bot.github.jobs import Job
-from bot.github.merging import with_merges
-from bot.github.running import request_for
+from bot.github.merges import with_merges
 from tests.bot import made_samples as made
 from tests.bot.github.fake_actions import Actions
 from tests.bot.github.fake_github import FakeGitHub, Pull
@@ -189,7 +189,7 @@ def toy_project(repository, model, measurements, prepare=None):
     repository.commit()
     project = Project(repository, measurements)
     with (
-        mock.patch("bot.github.retries.FIRST_PAUSE", 0.001),
+        mock.patch("bot.github.api.retries.FIRST_PAUSE", 0.001),
         contextlib.closing(project.server),
     ):
         yield project

@@ -6,7 +6,8 @@ import time
 import pytest
 from github import GithubException
 
-from bot.github import retries, running
+from bot.github import fetch
+from bot.github.api import retries
 from tests.bot.github.fake_server import impatient
 from tests.bot.github.flows import FLOWS, play
 from tests.bot.github.project import HARMLESS
@@ -49,7 +50,7 @@ def test_a_command_that_the_bot_fails_at_gets_a_reply(project):
 
 
 def test_a_crash_in_the_bot_is_reported(project, monkeypatch):
-    monkeypatch.setattr("bot.github.concluding.findings_of", lambda report: 1 / 0)
+    monkeypatch.setattr("bot.github.results.findings_of", lambda report: 1 / 0)
     pull = project.open(HARMLESS)
     project.actions.finish()
 
@@ -83,8 +84,8 @@ def test_it_waits_as_long_as_github_asks(monkeypatch, status, message, headers, 
 
 
 def test_a_fetch_that_stalls_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "STALL_SECONDS", 1)
+    monkeypatch.setattr(fetch, "STALL_SECONDS", 1)
     monkeypatch.setattr(retries, "ATTEMPTS", 1)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(retries.GitHubError, match="too slow"):
-        running.fetch(["HEAD"], f"http://127.0.0.1:{silent.getsockname()[1]}/a/b", "token", tmp_path)
+        fetch.fetch(["HEAD"], f"http://127.0.0.1:{silent.getsockname()[1]}/a/b", "token", tmp_path)

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.actions.workflow_runs import read_workflow_run
 from bot.core.errors import InputError
-from bot.github.actions.runs import read_workflow_run
-from bot.github.commands import Accept, Benchmark, Help, Stop, find_commands, parse_command
-from bot.github.events import Changed, Commented, Queued, read_event
+from bot.github.api.events import Changed, Commented, Queued, read_event
+from bot.github.command_parser import Accept, Benchmark, Help, Stop, find_commands, parse_command
 
 quick = settings(max_examples=100, derandomize=True, deadline=None)
 

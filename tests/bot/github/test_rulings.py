@@ -5,11 +5,11 @@ import random
 import pytest
 
 from bot.core.samples import Failure
-from bot.github.concluding import outcome_of
-from bot.github.findings import Acceptance, findings_of
+from bot.github.acceptance import Acceptance, findings_of
+from bot.github.comment_state import Standing, rule
 from bot.github.jobs import Job, Run, Ticket
 from bot.github.outcomes import WAITING
-from bot.github.standings import Standing, rule
+from bot.github.results import outcome_of
 from bot.judge.added_rows import judge_with_own_rows
 from bot.report.comparison import comparison_page
 from bot.report.truncation import fit

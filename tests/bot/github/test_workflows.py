@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from bot.actions.install import WORKFLOWS, render
 from bot.core.config import read_config
-from bot.github.actions.install import WORKFLOWS, render
 from tests.bot.github.project import PIN, slowed, toy_project
 
 PROJECT = Path(__file__).parents[3]
@@ -52,7 +52,7 @@ def test_our_own_workflows_install_the_bot_of_the_base(compiler_repository, matm
 
     with toy_project(compiler_repository, matmul_model, None, prepare) as project:
         assert workflows(compiler_repository.root) == workflows(PROJECT), "run `perfbot init`"
-        project.open({"bot/cli.py": "raise SystemExit(1)"})
+        project.open({"bot/cli/main.py": "raise SystemExit(1)"})
 
         assert project.run.advance().results["plan"]["outputs"]["shards"] == "[1]", project.run.log
 

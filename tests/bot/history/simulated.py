@@ -14,13 +14,13 @@ from bot.core.config import Config
 from bot.core.errors import RunError
 from bot.core.plan import ROLES, Side
 from bot.core.samples import MAX_LAUNCHES, Failure, Launch, Machine, OutputCheck, RowSamples, SideRun
-from bot.history.commands import bisect, nightly
-from bot.history.racer import Racer
-from bot.history.state import State
-from bot.history.store import Folder
 from bot.judge.replay import Recording
 from bot.judge.schedule import default_seconds
 from bot.judge.speed import decide, first_look
+from bot.nightly.commands import bisect, nightly
+from bot.nightly.racer import Racer
+from bot.nightly.state import State
+from bot.nightly.storage import Folder
 from bot.system.git import Git
 from tests.bot import made_samples as made
 from tests.bot.in_process import run_in_process

@@ -1,8 +1,8 @@
 import pytest
 
 from bot.core.errors import InputError
-from bot.history.commands import bisect
-from bot.history.wording import bisect_page
+from bot.nightly.commands import bisect
+from bot.nightly.wording import bisect_page
 from bot.report.markdown import render_markdown
 
 

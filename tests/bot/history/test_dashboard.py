@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from bot.core.errors import InputError
-from bot.history.site import write_site
-from bot.history.store import Folder
+from bot.nightly.dashboard.site import write_site
+from bot.nightly.storage import Folder
 from tests.bot.history.simulated import World
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "google-chrome", "chromium-browser"))), None)

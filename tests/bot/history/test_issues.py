@@ -7,11 +7,11 @@ import cmarkgfm
 import pytest
 from github import Auth
 
-from bot.github.client import Client
-from bot.github.findings import Acceptance, Finding
-from bot.github.retries import GitHubError
-from bot.github.standings import ACCEPTED
-from bot.github.thread import Thread
+from bot.github.acceptance import Acceptance, Finding
+from bot.github.api.client import Client
+from bot.github.api.retries import GitHubError
+from bot.github.comment_state import ACCEPTED
+from bot.github.comments import Thread
 from tests.bot.github.fake_github import BOT, NAME, FakeGitHub, Issue, Pull
 from tests.bot.github.fake_server import FakeServer
 
@@ -20,7 +20,7 @@ from tests.bot.github.fake_server import FakeServer
 def server(world):
     with (
         contextlib.closing(FakeServer(FakeGitHub(world.git.root, None))) as server,
-        mock.patch("bot.github.retries.FIRST_PAUSE", 0.001),
+        mock.patch("bot.github.api.retries.FIRST_PAUSE", 0.001),
     ):
         server.github.tokens["token"] = dict.fromkeys(("contents", "issues", "pull-requests"), "write")
         world.night()

@@ -1,10 +1,10 @@
 import pytest
 
 from bot.core.errors import InputError
-from bot.history.night import measure_night
-from bot.history.planning import plan_night
-from bot.history.recording import join, record
-from bot.history.table import history_table
+from bot.nightly.dashboard.table import history_table
+from bot.nightly.plan import plan_night
+from bot.nightly.results import join, record
+from bot.nightly.run import measure_night
 
 
 def found(run):

@@ -8,15 +8,15 @@ from unittest import mock
 import pandas as pd
 import pytest
 
+from bot.actions.history import open_history
 from bot.core.errors import InputError
-from bot.history import commits
-from bot.history.branch import on_branch
-from bot.history.locating import open_history
-from bot.history.records import Run
-from bot.history.site import write_site
-from bot.history.state import State
-from bot.history.store import Folder
-from bot.history.table import history_table, write_csv
+from bot.nightly import commits
+from bot.nightly.branch_storage import on_branch
+from bot.nightly.dashboard.site import write_site
+from bot.nightly.dashboard.table import history_table, write_csv
+from bot.nightly.records import Run
+from bot.nightly.state import State
+from bot.nightly.storage import Folder
 from bot.system.git import Git
 
 
@@ -83,7 +83,7 @@ def test_a_dashboard_that_breaks_off_leaves_the_last_one(world, tmp_path):
     world.commit()
     world.night()
 
-    with mock.patch("bot.history.site.write_csv", side_effect=OSError), pytest.raises(OSError):
+    with mock.patch("bot.nightly.dashboard.site.write_csv", side_effect=OSError), pytest.raises(OSError):
         write_site(world.history, tmp_path / "site")
     assert pages() == before
 
@@ -122,7 +122,7 @@ def test_a_rejected_push_is_retried_and_keeps_both_runs(world, remote):
     with (
         on_branch(world.git, "history") as branch,
         mock.patch.object(Git, "run", beaten_to_it),
-        mock.patch("bot.github.retries.FIRST_PAUSE", 0),
+        mock.patch("bot.github.api.retries.FIRST_PAUSE", 0),
     ):
         branch.append(ours)
         branch.keep(world.git, world.first, [])

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-from bot.cli import main
+from bot.cli.main import main
 from bot.service.tasks import Message
 from bot.system.git import Git
 from tests.bot.github.project import slowdown_in
@@ -40,7 +40,7 @@ if __name__ == "__main__":
         mock.patch.multiple("bot.service.jail.Jail", run=_run, check=mock.Mock()),
         mock.patch("bot.service.measuring._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
         mock.patch("bot.service.server._REPUBLISH_SECONDS", 0.2),
-        mock.patch("bot.github.retries.FIRST_PAUSE", 0.001),
+        mock.patch("bot.github.api.retries.FIRST_PAUSE", 0.001),
         mock.patch("bot.service.server._ROUND_SECONDS", 0.1),
         mock.patch("bot.service.races._POLL_SECONDS", 0.05),
         mock.patch("bot.service.measuring._ASK_SECONDS", 0.1),

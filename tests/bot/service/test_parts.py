@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from bot.compare.request import Request
 from bot.core.errors import InputError, RunError
-from bot.github.events import Changed, Commented, Queued
-from bot.history.planning import Night
-from bot.history.racer import Racer
+from bot.github.api.events import Changed, Commented, Queued
 from bot.measure.clock import Timed, doubt
+from bot.nightly.plan import Night
+from bot.nightly.racer import Racer
 from bot.service.caches import Caches, DiskLimit
 from bot.service.context import Context
 from bot.service.database import Database

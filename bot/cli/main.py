@@ -1,0 +1,239 @@
+"""The `perfbot` command. Each command imports what it needs, so that `--help` is quick."""
+
+import signal
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bench_suite.errors import SuiteError
+from bot.cli import github as github_cli
+from bot.cli import nightly as history_cli
+from bot.cli import serve as service_cli
+from bot.cli.options import FormatOption, ModelsOption, ResolutionOption, SuiteOption, parsed, request_from
+from bot.cli.output import BAD_INPUT, EXIT_CODES, Format, harden_streams, is_bad_input, show, verdict_on_error
+from bot.core.errors import InputError, RunError
+from bot.core.values import parse_models, parse_options, parse_shard
+
+app = typer.Typer(
+    help="Find performance and accuracy regressions in an ML compiler.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(history_cli.app)
+app.add_typer(service_cli.app)
+app.add_typer(github_cli.app, name="github")
+
+
+@app.command()
+def compare(
+    base: Annotated[
+        str | None, typer.Argument(help="Default: the merge base with the default branch, or the parent.")
+    ] = None,
+    head: Annotated[str | None, typer.Argument(help="Default: the working tree, with uncommitted edits.")] = None,
+    suite: SuiteOption = None,
+    models: ModelsOption = "",
+    resolution: ResolutionOption = None,
+    shard: Annotated[str, typer.Option(help="Measure one part of the rows; `perfbot report` joins the parts.")] = "1/1",
+    base_option: Annotated[list[str] | None, typer.Option(metavar="K=V", help="For the base's prepare().")] = None,
+    head_option: Annotated[list[str] | None, typer.Option(metavar="K=V", help="For the head's prepare().")] = None,
+    output: FormatOption = Format.terminal,
+    save: Annotated[Path | None, typer.Option(help="Write the raw samples to this file.")] = None,
+) -> None:
+    """Build two revisions, race them and recommend whether to merge."""
+    from bot.compare.pipeline import measure
+    from bot.compare.progress import console_progress
+    from bot.judge.verdicts import judge_shard
+    from bot.system.files import check_writable, write_samples
+
+    index, shards = parsed(parse_shard, shard)
+    request = replace(
+        request_from(suite, models, resolution),
+        base=base,
+        head=head,
+        shard=index,
+        shards=shards,
+        base_options=parsed(parse_options, base_option or []),
+        head_options=parsed(parse_options, head_option or []),
+    )
+    if save:
+        check_writable(save)
+    with verdict_on_error(output), console_progress() as progress:
+        samples = measure(request, progress)
+    try:
+        if save:
+            write_samples(samples, save)
+    finally:
+        code = show(judge_shard(samples), output)
+    raise typer.Exit(code)
+
+
+@app.command()
+def report(
+    samples: Annotated[list[Path], typer.Argument(help="Files from `compare --save`: one, or every shard's.")],
+    output: FormatOption = Format.terminal,
+) -> None:
+    """Judge saved samples again, joining shards."""
+    from bot.compare.progress import console_progress
+    from bot.core.documents import read_samples
+    from bot.judge.added_rows import judge_with_own_rows
+
+    shards = []
+    with console_progress() as progress:
+        for path in samples:
+            progress.step(f"Reading {path}")
+            shards.append(read_samples(path))
+        progress.step("Judging")
+        result = judge_with_own_rows(shards)
+    raise typer.Exit(show(result, output))
+
+
+@app.command()
+def peers(
+    suite: SuiteOption = None,
+    models: ModelsOption = "",
+    threads: Annotated[int | None, typer.Option(min=1, max=4096, help="For every row. Default: the row's own.")] = None,
+    resolution: Annotated[str, typer.Option(help="Measure until each ratio is known to within this.")] = "5%",
+    option: Annotated[list[str] | None, typer.Option(metavar="K=V", help="For the compiler's prepare().")] = None,
+    output: FormatOption = Format.terminal,
+) -> None:
+    """Race the working tree against ONNX Runtime and OpenVINO."""
+    from bot.compare.progress import console_progress
+    from bot.compare.series import installed_peers, race_peers
+    from bot.judge.peers import judge_peers
+    from bot.report.peers import PEER_TITLES
+
+    options = parsed(parse_options, option or [])
+    request = replace(request_from(suite, models, resolution), threads=threads, head_options=options)
+    installed = installed_peers()
+    for peer in PEER_TITLES.keys() - installed:
+        typer.echo(f"{PEER_TITLES[peer]} is left out: install perfbot's `peers` extra to race it.", err=True)
+    with verdict_on_error(output), console_progress() as progress:
+        races = race_peers(request, installed, progress)
+    raise typer.Exit(show(judge_peers(races), output))
+
+
+@app.command("models")
+def list_models(
+    suite: SuiteOption = None,
+    models: ModelsOption = "",
+    build: Annotated[bool, typer.Option("--build", help="Make the models and reference outputs now.")] = False,
+) -> None:
+    """List a suite's rows, and build them ahead of time."""
+    from rich.console import Console
+
+    from bench_suite.suites import load_suite, select_rows
+    from bot.compare.progress import console_progress
+    from bot.core.config import Config, read_config, refuse_misplaced_keys
+    from bot.report.models import models_page
+    from bot.report.terminal import print_page
+    from bot.system.cache import cache_in_use, trim_cache
+
+    root, config = Path.cwd(), Config()
+    if suite is None:
+        root = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        config = read_config(root, "the working tree") or config
+        suite = config.suite
+    rows = select_rows(load_suite(suite, root), parse_models(models))
+    refuse_misplaced_keys(config, rows)
+    if build:
+        from bot.compare.pipeline import prepare_cases
+
+        with cache_in_use(), console_progress() as progress:
+            prepare_cases(rows, progress)
+            trim_cache()
+    print_page(models_page(suite, rows, is_built=build), Console())
+
+
+@app.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove all that no run is using.")] = False) -> None:
+    """Show or clear the cache of builds and models."""
+    from bench_suite.cache import cache_root
+    from bot.compare.progress import console_progress
+    from bot.system.cache import BUILDS, MODELS, clear_cache
+
+    if clear:
+        with console_progress() as progress:
+            progress.step("Clearing the cache")
+            if clear_cache():
+                typer.echo("Another perfbot is running, and what it uses was kept.", err=True)
+    typer.echo(cache_root())
+    for title, shelf in (("Builds", BUILDS), ("Models", MODELS)):
+        sizes = shelf.sizes()
+        typer.echo(f"{title}: {len(sizes)}, in {sum(sizes) / 2**30:.2f} of {shelf.most_bytes / 2**30:g} GB")
+
+
+@app.command()
+def calibrate(
+    suite: SuiteOption = None,
+    models: ModelsOption = "",
+    resolution: Annotated[str | None, typer.Option(help="The slowdown to plant. Default: the config's.")] = None,
+    seconds: Annotated[int, typer.Option(min=0, help="Start no further race after this long.")] = 120,
+    output: FormatOption = Format.terminal,
+) -> None:
+    """Race the working tree against itself, to learn what this machine can resolve."""
+    from bot.compare.progress import console_progress
+    from bot.compare.series import race_itself
+    from bot.judge import calibration
+
+    request = request_from(suite, models, resolution)
+    start = time.monotonic()
+    with verdict_on_error(output), console_progress() as progress:
+        races = race_itself(request, seconds, progress)
+        progress.step("Replaying the launches")
+        result = calibration.calibrate(races, time.monotonic() - start)
+    raise typer.Exit(show(result, output))
+
+
+@app.command()
+def init(
+    source: Annotated[
+        str | None, typer.Option(metavar="URL@COMMIT", help="The perfbot to pin. Default: where this one came from.")
+    ] = None,
+    backend: Annotated[str | None, typer.Option(help="An onnx.backend module. Default: a new adapter.")] = None,
+    build: Annotated[str | None, typer.Option(help="The build command. Default: a guess from the files.")] = None,
+    check: Annotated[bool, typer.Option(help="End by building, and running one small model.")] = True,
+) -> None:
+    """Write the config, a backend adapter and the GitHub workflows. Run it again to upgrade and to check them."""
+    from bot.actions.install import install
+    from bot.actions.scaffold import choose_connection, scaffold_adapter, try_backend
+    from bot.compare.progress import console_progress
+    from bot.core.config import read_config
+    from bot.system.git import Git
+
+    root = Git.containing(Path.cwd()).root
+    connection = choose_connection(root, backend, build)
+    for line in install(root, source, backend=connection.backend, build=connection.build):
+        typer.echo(line)
+    config = read_config(root, "the working tree")
+    assert config
+    for line in scaffold_adapter(root, config.backend):
+        typer.echo(line)
+    if check:
+        with console_progress() as progress:
+            works, message = try_backend(root, config.backend, progress)
+        typer.echo(message)
+        raise typer.Exit(0 if works else 1)
+
+
+def main() -> None:
+    harden_streams()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda received, _: sys.exit(128 + received))  # unwinds, so everything is cleared up
+    try:
+        app()
+    except (InputError, SuiteError, RunError, OSError) as error:
+        from bot.report.page import one_line
+        from bot.system.environment import scrub
+
+        typer.echo(f"error: {one_line(scrub(str(error)))}", err=True)
+        sys.exit(BAD_INPUT if is_bad_input(error) else EXIT_CODES["error"])
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(EXIT_CODES["error"])  # Python's own status, 1, would read as a regression

@@ -1,0 +1,1 @@
+"""Clients for GitHub's REST API, and their retries."""

@@ -1,0 +1,140 @@
+"""Carrying out a comment's command. Each call is safe to repeat."""
+
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+
+from bench_suite.errors import SuiteError
+from bot.core.errors import InputError
+from bot.github import outcomes
+from bot.github.acceptance import Acceptance, Finding
+from bot.github.api.client import Client
+from bot.github.api.events import Commented
+from bot.github.command_parser import Accept, Benchmark, Command, Help, Stop, find_commands, parse_command
+from bot.github.comment_state import (
+    ACCEPTED,
+    REPLY,
+    REPORT,
+    RUNNING,
+    Standing,
+    acceptance_banner,
+    acceptances,
+    failing_verdicts,
+    rule,
+    write_report,
+)
+from bot.github.comments import Thread
+from bot.github.job_selection import plan_command
+from bot.github.jobs import Cancel, Job, Run, Ticket
+from bot.github.publishing import publish
+from bot.github.shared_status import set_shared_status
+from bot.github.status import pending_run
+from bot.report import figures
+from bot.report.markdown import render_line
+from bot.report.notes import COST_TITLES
+from bot.report.page import Line, Quoted, listing, name
+
+_MOST_LISTED = 50
+
+Admit = Callable[[Benchmark, Job], Job]
+
+
+def obey(github: Client, event: Commented, run: Run, cancel: Cancel, admit: Admit) -> Job | None:
+    """A job, if the comment asks for one and `admit` raises no InputError. The caller announces it."""
+    if not (lines := find_commands(event.body)):
+        return None
+    if not github.may_write(event.author):
+        github.react(event.pull, event.comment_id, "-1")
+        refusal = render_line([Quoted(event.author), " can't use `/benchmark`: it needs write permission."])
+        Thread(github, event.pull).write(f"refused-{event.author}", refusal)  # once a person, so nobody can flood
+        return None
+    github.react(event.pull, event.comment_id, "eyes")
+    try:
+        return _carry_out(github, event, parse_command(lines), run, cancel, admit)
+    except (InputError, SuiteError) as mistake:
+        text = render_line(["Nothing was done: ", outcomes.quoted_cause(str(mistake))])
+        _reply(github, event, f"{text}\n\n<details><summary>Commands</summary>\n\n{_help()}\n</details>")
+        return None
+    except Exception as error:
+        cause = outcomes.quoted_cause(str(error))
+        _reply(github, event, render_line([f"The command [failed]({run.url}): ", cause]))
+        raise
+
+
+def _carry_out(
+    github: Client, event: Commented, command: Command, run: Run, cancel: Cancel, admit: Admit
+) -> Job | None:
+    match command:
+        case Help():
+            _reply(github, event, _help())
+        case Stop():
+            _stop(github, event, cancel)
+        case Accept(reason):
+            _accept(github, event, reason)
+        case Benchmark():
+            planned = plan_command(github, event, command, run)
+            if isinstance(planned, Job):
+                return admit(command, planned)
+            _reply(github, event, planned.in_one_line())
+    return None
+
+
+def _stop(github: Client, event: Commented, cancel: Cancel) -> None:
+    thread, sha = Thread(github, event.pull), github.pull(event.pull).sha
+    standings = (thread.recall(key, Standing) for key in (REPORT, *thread.keys(RUNNING)))
+    tickets = {each.ticket.run.url: each.ticket for each in standings if each and not each.verdict}
+    if run := pending_run(github, sha):
+        tickets[run.url] = Ticket(run=run, pull=event.pull, sha=sha)
+    earlier = [ticket for ticket in tickets.values() if ticket.run.started <= event.created.timestamp()]
+    for ticket in earlier:
+        cancel(ticket.run)
+        publish(github, ticket, outcomes.CANCELLED)  # now, in case the run is lost and never reports
+    text = f"Cancelled {figures.counted(len(earlier), 'run')}." if earlier else "Nothing is running."
+    thread.write(f"{REPLY}{event.comment_id}", text)
+
+
+def _accept(github: Client, event: Commented, reason: str) -> None:
+    thread, pull = Thread(github, event.pull), github.pull(event.pull)
+    key, fail_on = f"{ACCEPTED}{event.comment_id}", failing_verdicts(github, pull)
+    standing, report = thread.recall(REPORT, Standing), thread.comment(REPORT)
+    if not standing or not report or not standing.verdict or standing.ticket.sha != pull.sha:
+        raise InputError(f"there is no report of {pull.sha[:7]} to accept yet")
+    if not thread.comment(key):
+        if report.updated > event.created:
+            raise InputError("the report changed after you asked; read it and accept again")
+        if standing.verdict == "error":
+            raise InputError("a run that failed can't be accepted; /benchmark runs it again")
+        if standing.findings is None:
+            raise InputError("the report has too many findings to record")
+        if not (shown := [finding for finding in standing.findings if finding.verdict != "ok"]):
+            raise InputError("the report has nothing to accept")
+        record: Line = [
+            *("✅ ", Quoted(event.author), f" accepted, at `{pull.sha[:7]}`: "),
+            *listing(_amounts(shown), _MOST_LISTED),
+            *(". Reason: ", Quoted(reason), ". This holds for later pushes, unless something gets worse."),
+        ]
+        thread.write(key, render_line(record), Acceptance(who=event.author, why=reason, findings=standing.findings))
+    ruling = rule(standing, fail_on, acceptances(thread))
+    set_shared_status(github, pull, standing.ticket, ruling)
+    write_report(thread, standing, acceptance_banner(ruling))
+
+
+def _amounts(findings: list[Finding]) -> Iterator[Line]:
+    for finding in sorted(findings, key=lambda finding: (not finding.row, -finding.amount)):
+        change = figures.percent(-finding.amount)
+        words: dict[str, str] = {
+            **{cost: f" {title.lower()} ×{finding.amount:.2f}" for cost, title in COST_TITLES.items()},
+            "slower": f" {change}",
+            "mean": f"the geometric mean {change}",
+            "inconclusive": f" inconclusive ({change} at worst)",
+            "failed": " failing",
+            "broken": f" off by {figures.error(max(finding.amount, 0), 2)}",
+        }
+        yield [name(finding.row) if finding.row else "", words[finding.kind]]
+
+
+def _reply(github: Client, event: Commented, text: str) -> None:
+    Thread(github, event.pull).write(f"{REPLY}{event.comment_id}", text)
+
+
+def _help() -> str:
+    return files("templates").joinpath("commands.md").read_text(encoding="utf-8")

@@ -1,0 +1,150 @@
+"""What a night has to measure: a pure function of the history and the repository, so every shard gets the same."""
+
+import re
+from collections.abc import Callable, Collection
+from functools import cache, partial
+
+from bot.builds.revisions import resolve_head
+from bot.core.errors import RunError
+from bot.core.plan import Record
+from bot.github.jobs import count_shards
+from bot.nightly import commits
+from bot.nightly.racer import Racer
+from bot.nightly.records import Commit, Drift, Kind, Symptom
+from bot.nightly.state import RowState, Start, State
+from bot.nightly.storage import Folder
+from bot.system.git import Git, GitError
+
+
+class Task(Record):
+    row: str
+    shard: int
+    base: str
+    drift: Drift | None  # None for a commit in the past
+    reported: list[Kind]
+    model: str | None = None  # the digest of the model that the base has run, and so must run again
+    is_new_reference: bool = False  # the drift's reference has never run this row
+    has_built: bool = False  # the base has, on an earlier night
+    is_chosen: bool = False  # the base is an anchor that someone has set, and has not been raced yet
+
+
+class Watch(Record):
+    """An open regression, which may have recovered."""
+
+    key: str
+    symptom: Symptom
+    good: str
+    setup: str | None = None  # that the row must have, if it was found under another suite
+
+
+class Night(Record):
+    commit: Commit
+    anchor: str | None  # None for a commit in the past
+    tasks: list[Task]
+    watches: list[Watch]
+    drift_key: str  # for rows that are found to drift tonight
+
+    @property
+    def shards(self) -> list[int]:
+        return sorted({task.shard for task in self.tasks})
+
+    @property
+    def tips(self) -> set[str]:
+        """Tonight's commit, and those that its steps and drift start from."""
+        references = (task.drift.reference for task in self.tasks if task.drift)
+        return {self.commit.sha, *filter(None, [self.anchor]), *(task.base for task in self.tasks), *references}
+
+    def shard(self, number: int) -> "Night":
+        return self.model_copy(update={"tasks": [task for task in self.tasks if task.shard == number]})
+
+
+def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = None) -> Night:
+    git, commit = racer.git, commits.describe(racer.git, revision)
+    chosen = anchor or racer.config.anchor
+    anchor = _anchor(git, chosen, state) or commit.sha
+    shards = count_shards(len(racer.rows), racer.config.rows_per_shard)
+    exists, follows_anchor = cache(git.commit), cache(partial(commits.is_ancestor, git, anchor))
+    ran_nothing = bool(state.failures) and state.failures[-1].no_row_ran  # to skip its rows would turn it green
+    tasks = []
+    for index, name in enumerate(racer.rows):
+        row = state.row(racer.suite, name)
+        if row and _is_done(row, commit.sha, anchor) and (row.point.rate or not ran_nothing):
+            continue
+        start = Start(row.base, row.drift) if row else state.start(racer.suite, racer.suite_rows, name)
+        is_moved = anchor != (row.drift.anchor if row and row.drift else state.anchor)
+        if start and is_moved and (name in state.lost or not exists(start.base)):  # a new anchor is the way out
+            row, start = None, Start(anchor)
+        # A new row starts where it is first due: older steps, which may be accepted, are not held against it.
+        start = start or Start(commit.sha if state.head else anchor)
+        drift = _drift(anchor, start.drift, follows_anchor) if start.drift else None
+        task = Task(
+            row=name,
+            shard=index % shards + 1,
+            base=start.base,
+            drift=(drift or Drift(anchor=anchor, reference=start.base)).model_copy(update={"change": None}),
+            reported=row.point.reported if row and not row.point.settled else [],
+            model=row.model if row else None,
+            is_new_reference=is_moved or not row,
+            has_built=start.base in state.commits,
+            is_chosen=bool(chosen and not row and start.base == anchor),
+        )
+        tasks.append(task)
+    watches = [
+        Watch(key=key, symptom=symptom, good=blame.good, setup=_setup(state, regression.suite, racer.suite, symptom))
+        for key, regression in state.open.items()
+        for symptom, blame in regression.open.values()
+    ]
+    drifting = (watch.key for watch in watches if watch.symptom.kind == "drift")
+    key = next(drifting, f"drift-{commit.sha[:12]}")
+    return Night(commit=commit, anchor=anchor, tasks=tasks, watches=watches, drift_key=key)
+
+
+def plan_past(racer: Racer, base: str, sha: str) -> Night:
+    tasks = [Task(row=name, shard=1, base=base, drift=None, reported=[]) for name in racer.rows]
+    return Night(commit=commits.describe(racer.git, sha), anchor=None, tasks=tasks, watches=[], drift_key="")
+
+
+def _is_done(row: RowState, commit: str, anchor: str) -> bool:
+    """What a night left unclear is due again, even with no new commit."""
+    point = row.point
+    lacks_drift = point.settled and point.rate and point.drift and point.drift.change is None
+    is_current = row.measured == commit and row.drift is not None and row.drift.anchor == anchor
+    return is_current and not point.is_unclear and not lacks_drift
+
+
+def _setup(state: State, found_in: str, suite: str, symptom: Symptom) -> str | None:
+    row = state.row(found_in, symptom.rows[0])
+    return row.point.setup if row and found_in != suite else None
+
+
+def _anchor(git: Git, chosen: str | None, state: State) -> str | None:
+    """The one that is set, or the last that was used, or the first commit that a failed night tried."""
+    if chosen:
+        return resolve_head(git, chosen).commit
+    return state.anchor or next((run.commit.sha for run in state.failures), None)
+
+
+def _drift(anchor: str, drift: Drift, follows_anchor: Callable[[str], bool]) -> Drift:
+    if drift.anchor == anchor:
+        return drift
+    # The anchor has moved. Steps after the new one are still taken out.
+    if drift.reference != drift.anchor and follows_anchor(drift.reference):
+        return Drift(anchor=anchor, reference=drift.reference)
+    return Drift(anchor=anchor, reference=anchor)
+
+
+def fetch_needed(git: Git, history: Folder, needed: Collection[str]) -> None:
+    """A commit that `origin` no longer has is left for the night to report."""
+    fetch = (*history.credentials, "fetch", "--quiet")
+    # It takes the commits in between too, or a search would blame the oldest one that the clone has.
+    if git.is_shallow and not all(commits.is_ancestor(git, revision, "HEAD") for revision in needed):
+        history.tell("Fetching the rest of this shallow clone")
+        try:
+            git.run(*fetch, "--unshallow", "--tags", "origin")
+        except GitError as error:
+            raise RunError(
+                f"this clone is shallow, and the commits to compare with can't be fetched ({error})"
+            ) from error
+    for revision in needed:
+        if re.fullmatch(r"[0-9a-f]{40,64}", revision) and not git.commit(revision):
+            git.ask(*fetch, "--no-tags", "origin", revision)
