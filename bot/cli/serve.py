@@ -33,6 +33,6 @@ def serve(
     from bot.service.settings import read_settings
 
     settings = read_settings(data_dir or user_data_path("perfbot"), is_server=not worker, measures=measure)
-    from bot.service.running import run
+    from bot.service.app import run
 
     run(settings, (host, port), (dashboard_host, dashboard_port or port + 1))

@@ -8,9 +8,9 @@ from pathlib import Path
 from bot.github import fetch as running
 from bot.github.api.app import App
 from bot.github.api.retries import GitHubError, retrying
-from bot.service.queues import Priority, Queues, Work
+from bot.service.db.queues import Priority, Queues, Work
+from bot.service.db.runs import Machine, Store
 from bot.service.settings import Settings
-from bot.service.store import Machine, Store
 from bot.system.git import Git
 
 _FETCHES = 3

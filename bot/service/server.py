@@ -14,16 +14,16 @@ import uvicorn
 from starlette.applications import Starlette
 
 from bot.github.api.retries import GitHubError, outlasting_outages
-from bot.service import finishing, nights, searching, starting
-from bot.service.catching_up import catch_up
 from bot.service.context import Context
+from bot.service.db.queues import Work
 from bot.service.deliveries import Delivery
-from bot.service.pages import pages_app
-from bot.service.queues import Work
 from bot.service.repeating import repeat
-from bot.service.republishing import Republisher
-from bot.service.watching import Watcher
-from bot.service.webhook import webhook_app
+from bot.service.runs import finish, nights, search, start
+from bot.service.runs.catch_up import catch_up
+from bot.service.runs.monitor import Watcher
+from bot.service.runs.republish import Republisher
+from bot.service.web.pages import pages_app
+from bot.service.web.webhook import webhook_app
 
 _ROUND_SECONDS = 0.5
 _STALLED_SECONDS = 30
@@ -37,11 +37,11 @@ def serve(
 ) -> None:
     """Returns once everything runs, in threads."""
     own: dict[Work, Callable[..., None]] = {
-        "start": starting.start,
+        "start": start.start,
         "start-night": nights.start_night,
-        "search": searching.search,
-        "show": finishing.show,
-        "finish": finishing.finish,
+        "search": search.search,
+        "show": finish.show,
+        "finish": finish.finish,
     }
     context.queues.launch({**handlers, **{work: partial(handler, context) for work, handler in own.items()}})
     watcher, last_round = Watcher(context), time.monotonic()
@@ -55,7 +55,7 @@ def serve(
         return time.monotonic() < last_round + _STALLED_SECONDS
 
     def save(deliveries: Sequence[Delivery]) -> None:
-        context.queues.add_once([starting.turn_for(delivery) for delivery in deliveries])
+        context.queues.add_once([start.turn_for(delivery) for delivery in deliveries])
 
     for repository in context.settings.repositories:
         context.store.marks(repository)  # it is served from now on, even if GitHub is down

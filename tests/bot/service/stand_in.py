@@ -37,13 +37,13 @@ def _run(jail, order, scratch, cache):
 
 if __name__ == "__main__":
     with (
-        mock.patch.multiple("bot.service.jail.Jail", run=_run, check=mock.Mock()),
-        mock.patch("bot.service.measuring._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
+        mock.patch.multiple("bot.service.worker.sandbox.Jail", run=_run, check=mock.Mock()),
+        mock.patch("bot.service.worker.measure._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
         mock.patch("bot.service.server._REPUBLISH_SECONDS", 0.2),
         mock.patch("bot.github.api.retries.FIRST_PAUSE", 0.001),
         mock.patch("bot.service.server._ROUND_SECONDS", 0.1),
-        mock.patch("bot.service.races._POLL_SECONDS", 0.05),
-        mock.patch("bot.service.measuring._ASK_SECONDS", 0.1),
-        mock.patch.dict("bot.service.queues._POLL_SECONDS", turns=0.05, searches=0.05, measuring=0.05),
+        mock.patch("bot.service.runs.races._POLL_SECONDS", 0.05),
+        mock.patch("bot.service.worker.measure._ASK_SECONDS", 0.1),
+        mock.patch.dict("bot.service.db.queues._POLL_SECONDS", turns=0.05, searches=0.05, measuring=0.05),
     ):
         main()

@@ -15,18 +15,18 @@ from bot.github.api.events import Changed, Commented, Queued
 from bot.measure.clock import Timed, doubt
 from bot.nightly.plan import Night
 from bot.nightly.racer import Racer
-from bot.service.caches import Caches, DiskLimit
 from bot.service.context import Context
-from bot.service.database import Database
+from bot.service.db.database import Database
+from bot.service.db.runs import NIGHT, Machine, Store
 from bot.service.deliveries import Delivery, Rerun, RerunAll, Touched
-from bot.service.jail import Jail
-from bot.service.measuring import Measurer
-from bot.service.network import closed_networks
-from bot.service.nights import start_night
-from bot.service.searching import search
+from bot.service.runs.nights import start_night
+from bot.service.runs.search import search
 from bot.service.settings import read_settings
-from bot.service.store import NIGHT, Machine, Store
 from bot.service.tasks import Task
+from bot.service.worker.caches import Caches, DiskLimit
+from bot.service.worker.measure import Measurer
+from bot.service.worker.network import closed_networks
+from bot.service.worker.sandbox import Jail
 from tests.bot.history.simulated import World
 
 SHA = "a" * 40
@@ -252,7 +252,7 @@ def test_a_night_does_not_trust_the_commits_that_it_searches(context, tmp_path):
     context.store.add_part("run.1.night1", run.id)
     context.queues.open_parts.return_value = []
     with mock.patch.multiple(
-        "bot.service.nights",
+        "bot.service.runs.nights",
         _racer=lambda *_: Racer(*[None] * 6),
         measure_night=lambda racer, _: racer.measure(Request(tmp_path, base=SHA, head="b" * 40), None),
     ):
@@ -272,7 +272,7 @@ def test_a_late_claim_by_a_machine_that_lost_the_part_does_not_lose_its_end(cont
     task = Task.of(request, "a/b", {"base": "pull-1", "head": "pull-1"}).model_dump_json()
     with (
         mock.patch.object(Context, "fetch", side_effect=fetch) as fetched,
-        mock.patch("bot.service.measuring._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
+        mock.patch("bot.service.worker.measure._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
     ):
         for _ in range(2):
             Measurer(context, None, Caches(tmp_path, 2**30)).measure("part", task)

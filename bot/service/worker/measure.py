@@ -13,11 +13,11 @@ from bot.core.samples import Samples
 from bot.github.merges import with_merges
 from bot.github.outcomes import cause_of
 from bot.report.page import one_line
-from bot.service.caches import Caches, DiskLimit
 from bot.service.clones import copy_clone
 from bot.service.context import Context
-from bot.service.jail import Jail
 from bot.service.tasks import Message, Order, Task
+from bot.service.worker.caches import Caches, DiskLimit
+from bot.service.worker.sandbox import Jail
 from bot.system.sandbox import TRUSTED
 
 _MACHINE_LOCK = "\0perfbot-measuring"  # an abstract socket is one for all users, and goes with its process

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from bot.report.markdown import render_line
 from bot.report.page import Quoted
 from bot.service.context import Context
-from bot.service.queues import OpenWork, Turn
-from bot.service.store import NIGHT, Part, StoredRun
+from bot.service.db.queues import OpenWork, Turn
+from bot.service.db.runs import NIGHT, Part, StoredRun
 
 _SHOW_SECONDS = 20  # between two edits of one check run; GitHub limits writes
 _KEPT_SECONDS = 14 * 86400  # GitHub can redeliver an event for 7 days

@@ -11,11 +11,11 @@ from bot.nightly.racer import Racer
 from bot.report.page import one_line
 from bot.service.clones import updated_clone
 from bot.service.context import Context
-from bot.service.nights import measure_shard
-from bot.service.queues import Priority
-from bot.service.races import Stopped, on_workers
-from bot.service.store import NIGHT, StoredRun
-from bot.service.trust import owner_of_head
+from bot.service.db.queues import Priority
+from bot.service.db.runs import NIGHT, StoredRun
+from bot.service.runs.nights import measure_shard
+from bot.service.runs.races import Stopped, on_workers
+from bot.service.runs.trust import owner_of_head
 
 _log = logging.getLogger(__name__)
 

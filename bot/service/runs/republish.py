@@ -3,8 +3,8 @@
 from bot.github.api.events import Changed
 from bot.service.context import Context
 from bot.service.deliveries import Delivery
-from bot.service.starting import turn_for
-from bot.service.watching import finishing_turn
+from bot.service.runs.monitor import finishing_turn
+from bot.service.runs.start import turn_for
 
 _MOST_ROUNDS_APART = 32
 

@@ -19,9 +19,9 @@ from uv import find_uv_bin
 
 from bot.core.documents import MAX_BYTES, TOO_LARGE
 from bot.core.errors import InputError, RunError
-from bot.service import network
 from bot.service.settings import Settings
 from bot.service.tasks import Message, Order
+from bot.service.worker import network
 from bot.system.machine import usable_memory
 from bot.system.processes import ProcessGroup
 from bot.system.sandbox import Command, view
@@ -130,7 +130,7 @@ class Jail:
             *("--dir", "/etc", "--ro-bind", resolver, _RESOLVER),
             *view([*self._shown, *self._own_code, clone], [cache]),
             *("--", *drop, "prlimit", f"--fsize={self._settings.cache_bytes}", "--core=0", "--"),
-            *(sys.executable, "-I", "-m", "bot.service.inmate", str(connection)),
+            *(sys.executable, "-I", "-m", "bot.service.worker.sandbox_entry", str(connection)),
         ]
 
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from bot.github.api.events import Changed, Commented
 from bot.github.command_parser import find_commands
 from bot.service.context import Context
+from bot.service.db.runs import NIGHT, subject_of
 from bot.service.deliveries import Delivery, Event, Touched
-from bot.service.starting import turn_for
-from bot.service.store import NIGHT, subject_of
+from bot.service.runs.start import turn_for
 
 _OVERLAP_SECONDS = 600  # GitHub's clock is not ours, and its lists lag
 

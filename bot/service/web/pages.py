@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from bot.nightly.dashboard.site import page_environment
 from bot.service.context import Context
-from bot.service.watching import places
+from bot.service.runs.monitor import places
 
 _SHOWN_RUNS = 50
 

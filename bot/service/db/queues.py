@@ -17,7 +17,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from dbos import error as dbos_error
 
 from bot.github.api.retries import outlasting_outages
-from bot.service.database import Database
+from bot.service.db.database import Database
 
 Work = Literal["start", "start-night", "show", "finish", "search", "measure"]
 

@@ -13,8 +13,8 @@ from bot.github.status import pending_run, set_status
 from bot.nightly.commands import Bisection
 from bot.nightly.wording import bisect_page
 from bot.service.context import Context, part_prefix
-from bot.service.nights import finish_night
-from bot.service.store import NIGHT, UNREPORTED, Part, StoredRun
+from bot.service.db.runs import NIGHT, UNREPORTED, Part, StoredRun
+from bot.service.runs.nights import finish_night
 
 _log = logging.getLogger(__name__)
 

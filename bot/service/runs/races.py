@@ -13,8 +13,8 @@ from bot.core.plan import Role
 from bot.core.samples import Samples
 from bot.nightly.racer import Racer
 from bot.service.context import Context, part_prefix
-from bot.service.queues import Priority
-from bot.service.store import StoredRun
+from bot.service.db.queues import Priority
+from bot.service.db.runs import StoredRun
 from bot.service.tasks import Task
 
 _POLL_SECONDS = 0.5

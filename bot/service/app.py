@@ -12,15 +12,15 @@ from pathlib import Path
 
 from bot.core.errors import InputError
 from bot.github.api.app import App
-from bot.service.caches import Caches
 from bot.service.context import Context
-from bot.service.database import Database
-from bot.service.jail import Jail
-from bot.service.measuring import Measurer
-from bot.service.queues import Queues, Work
+from bot.service.db.database import Database
+from bot.service.db.queues import Queues, Work
+from bot.service.db.runs import Machine, Store
 from bot.service.repeating import repeat
 from bot.service.settings import Settings
-from bot.service.store import Machine, Store
+from bot.service.worker.caches import Caches
+from bot.service.worker.measure import Measurer
+from bot.service.worker.sandbox import Jail
 from bot.system.environment import scrub
 
 Address = tuple[str, int]

@@ -21,9 +21,9 @@ from bot.nightly.storage import Folder
 from bot.report.page import one_line
 from bot.service.clones import DEFAULT_BRANCH, clone_of, updated_clone
 from bot.service.context import Context
-from bot.service.queues import Priority
-from bot.service.races import on_workers
-from bot.service.store import NIGHT, Part, StoredRun
+from bot.service.db.queues import Priority
+from bot.service.db.runs import NIGHT, Part, StoredRun
+from bot.service.runs.races import on_workers
 from bot.system.sandbox import TRUSTED
 
 _log = logging.getLogger(__name__)

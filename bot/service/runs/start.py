@@ -17,11 +17,11 @@ from bot.github.jobs import Job, Run
 from bot.github.outcomes import Outcome
 from bot.github.publishing import announce, publish
 from bot.service.context import Context
+from bot.service.db.queues import Priority, Turn
+from bot.service.db.runs import UNREPORTED, StoredRun, subject_of
 from bot.service.deliveries import Delivery, Rerun, RerunAll, Touched
-from bot.service.queues import Priority, Turn
-from bot.service.store import UNREPORTED, StoredRun, subject_of
+from bot.service.runs.trust import Trust
 from bot.service.tasks import Task
-from bot.service.trust import Trust
 
 _log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from bot.github.api.client import Pull
 from bot.github.jobs import Job
-from bot.service.database import Database, machines, parts, repositories, runs
+from bot.service.db.database import Database, machines, parts, repositories, runs
 
 NIGHT = 0  # in place of a pull request's number
 UNREPORTED = "Not reported: "  # how the headline of such a run begins

@@ -1,0 +1,1 @@
+"""A run on the server, from a delivery to its result on GitHub."""

@@ -1,0 +1,1 @@
+"""The service's two listeners: one for GitHub, and one for people."""

@@ -1,0 +1,1 @@
+"""Measuring, on a machine that runs pull requests' code in a sandbox."""
