@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.real_edits import MISTAKES
+from tests.acceptance.verdicts.real_edits import MISTAKES
 from tests.compiler.graphs import model, normal
 from tests.conftest import PROJECT
 

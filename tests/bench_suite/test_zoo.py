@@ -15,7 +15,7 @@ from bench_suite.shapes import bind_dims
 from bench_suite.skeleton import fill_weights, read_skeleton, strip_weights, stripped_tensors
 from bench_suite.sources import locate_source, zoo_names
 from bench_suite.suites import Row, bundled_suites, load_suite
-from benchmarks.zoo_health import measure_health
+from tests.acceptance.verdicts.zoo_health import measure_health
 
 MOBILENET = Row(name="mobilenet", source="zoo:mobilenetv2", batch=2)
 

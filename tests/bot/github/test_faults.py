@@ -1,4 +1,4 @@
-"""GitHub failing. benchmarks/github_flows.py plays many more of the flows."""
+"""GitHub failing. tests/acceptance/github/flows.py plays many more of the flows."""
 
 import socket
 import time

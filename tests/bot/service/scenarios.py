@@ -1,4 +1,4 @@
-"""Trials that the tests run small, and benchmarks/service_trials.py runs large."""
+"""Trials that the tests run small, and tests/acceptance/github/service_trials.py runs large."""
 
 import contextlib
 import json

@@ -15,7 +15,7 @@ from bot.cli.main import main
 from bot.service.tasks import Message
 from bot.system.git import Git
 from tests.bot.github.project import slowdown_in
-from tests.bot.history.simulated import Truth, World
+from tests.bot.nightly.simulated import Truth, World
 
 
 def _run(jail, order, scratch, cache):

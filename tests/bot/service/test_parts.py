@@ -27,7 +27,7 @@ from bot.service.worker.caches import Caches, DiskLimit
 from bot.service.worker.measure import Measurer
 from bot.service.worker.network import closed_networks
 from bot.service.worker.sandbox import Jail
-from tests.bot.history.simulated import World
+from tests.bot.nightly.simulated import World
 
 SHA = "a" * 40
 

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.bot.history.simulated import World
-
-
-@pytest.fixture
-def world(tmp_path):
-    return World(tmp_path)
