@@ -1,6 +1,7 @@
 """The process in the jail: it runs the pipeline for one order, with each side in a sandbox of its own.
 
-It runs as `python -I -m bot.service.worker.sandbox_entry FD`. The order and the messages are lines of JSON on the descriptor FD.
+It runs as `python -I -m bot.service.worker.sandbox_entry FD`. The order and the messages are lines of JSON on the
+descriptor FD.
 """
 
 import socket

@@ -1,4 +1,6 @@
-"""Compiles and runs mutations of ONNX's node tests: `python -m tests.acceptance.compiler.fuzz_frontend [SECONDS [FIRST_SEED]]`.
+"""Compiles and runs mutations of ONNX's node tests.
+
+`python -m tests.acceptance.compiler.fuzz_frontend [SECONDS [FIRST_SEED]]`.
 
 Each must give outputs or a `CompilerError`, within the caps on time and memory. Others are listed with their seed.
 """

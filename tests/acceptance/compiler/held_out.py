@@ -1,4 +1,6 @@
-"""Exports models that are not in the zoo, and writes a suite of them: `python -m tests.acceptance.compiler.held_out FOLDER`.
+"""Exports models that are not in the zoo, and writes a suite of them.
+
+`python -m tests.acceptance.compiler.held_out FOLDER`.
 
 Then race them with `perfbot peers --suite FOLDER/suite.toml`. It needs the `export` extra. Do not tune the compiler on
 these: they show whether its speed carries over.

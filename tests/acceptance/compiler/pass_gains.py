@@ -1,4 +1,4 @@
-"""What a pass gains, by racing HEAD with it off and on: `python tests/acceptance/compiler/pass_gains.py [GROUP…]`."""
+"""What a pass gains, by racing HEAD with it off and on: `python -m tests.acceptance.compiler.pass_gains [GROUP…]`."""
 
 import json
 import subprocess

@@ -1,4 +1,6 @@
-"""The table and the chart of docs/performance.md: `python -m tests.acceptance.compiler.peers_table CHART.svg REPORT.json...`.
+"""The table and the chart of docs/performance.md.
+
+`python -m tests.acceptance.compiler.peers_table CHART.svg REPORT.json...`.
 
 Each report is the output of `perfbot peers --format json`. Rows are joined by name, and thread counts are columns.
 """

@@ -1,4 +1,6 @@
-"""What tuning gains under each split policy: `python -m tests.acceptance.compiler.tuned_model [ROW [SECONDS [POLICY...]]]`.
+"""What tuning gains under each split policy.
+
+`python -m tests.acceptance.compiler.tuned_model [ROW [SECONDS [POLICY...]]]`.
 
 By default it tunes inceptionv3 for 600 s under each of three policies, every time from nothing.
 """

@@ -1,7 +1,7 @@
 """Check the bot against a GitHub that we didn't write: the `emulate` package, on loopback.
 
     npm install --prefix /tmp/emulate emulate@0.12.2      # needs Node 24
-    python tests/acceptance/github/emulator.py /tmp/emulate/node_modules/.bin/emulate samples.json comments.html
+    python -m tests.acceptance.github.emulator /tmp/emulate/node_modules/.bin/emulate samples.json comments.html
 
 The samples must be of a regression, from `perfbot compare --save`. The emulator makes no merge commits and serves no
 artifacts, so they are published directly; it has no statuses or reactions either. The comments are saved as a page.

@@ -1,4 +1,6 @@
-"""`perfbot bisect` on generated repositories: `python -m tests.acceptance.nightly.live_bisect [SEED...]`, by default seeds 0 to 9.
+"""`perfbot bisect` on generated repositories.
+
+`python -m tests.acceptance.nightly.live_bisect [SEED...]`, by default seeds 0 to 9.
 
 Each has 64 commits of the toy backend. The seed places a 5% slowdown and an accuracy break. The commit that doesn't
 build is the middle one, which is the first that a search tries.

@@ -1,4 +1,6 @@
-"""Nightly runs over this project's own commits, and screenshots of them: `python -m tests.acceptance.nightly.own_history FOLDER`.
+"""Nightly runs over this project's own commits, and screenshots of them.
+
+`python -m tests.acceptance.nightly.own_history FOLDER`.
 
 docs/dashboard.png is the wide one of the first page. Commits that the folder's history has are not measured again.
 """

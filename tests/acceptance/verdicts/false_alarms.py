@@ -1,4 +1,7 @@
-"""Show that sound runtimes raise no alarm over accuracy, memory or isolation: `python -m tests.acceptance.verdicts.false_alarms`."""
+"""Show that sound runtimes raise no alarm over accuracy, memory or isolation.
+
+`python -m tests.acceptance.verdicts.false_alarms`.
+"""
 
 import json
 import os

@@ -1,4 +1,6 @@
-"""Live error rates and causes: `python -m tests.acceptance.verdicts.live_verdicts FOLDER`, which takes about 30 minutes.
+"""Live error rates and causes.
+
+`python -m tests.acceptance.verdicts.live_verdicts FOLDER`, which takes about 30 minutes.
 
 Every figure comes from `perfbot compare` on real commits to a copy of the compiler. Each comparison's samples are kept
 in FOLDER, so an interrupted run carries on where it stopped.

@@ -1,4 +1,7 @@
-"""Check that the zoo's seeded weights make a fair accuracy test: `python tests/acceptance/verdicts/zoo_health.py [NAME…]`."""
+"""Check that the zoo's seeded weights make a fair accuracy test.
+
+`python -m tests.acceptance.verdicts.zoo_health [NAME…]`.
+"""
 
 import sys
 from collections import defaultdict

@@ -1,4 +1,7 @@
-"""The sequential test, on simulated and recorded noise. `tests/acceptance/verdicts/replay_noise.py` gives the full figures."""
+"""The sequential test, on simulated and recorded noise.
+
+`tests/acceptance/verdicts/replay_noise.py` gives the full figures.
+"""
 
 import math
 from statistics import fmean
