@@ -9,11 +9,13 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from bot.core.samples import Samples
-from bot.judge.schedule import LaunchStep, ProfileStep, Step, TraceStep, TrialStep, open_rows
+from bot.judge.schedule import LaunchStep, NextStep, ProfileStep, Schedule, TraceStep, TrialStep
 from bot.judge.speed import decide_row
 from bot.report import figures
 from bot.report.page import one_line
+
+Tell = Callable[[str], None]
+Item = TypeVar("Item")
 
 
 class TextProgress:
@@ -23,10 +25,10 @@ class TextProgress:
     def step(self, text: str) -> None:
         self._show(text)
 
-    def measuring(self, samples: Samples, step: Step) -> None:
+    def measuring(self, schedule: Schedule, step: NextStep) -> None:
         match step:
             case LaunchStep():
-                self._launch(samples, step.row)
+                self._launch(schedule, step.row)
             case ProfileStep():
                 self.step(f"Profiling {step.row}")
             case TrialStep():
@@ -34,9 +36,9 @@ class TextProgress:
             case TraceStep():
                 self.step(f"Looking for where {step.row} goes wrong")
 
-    def _launch(self, samples: Samples, row: str) -> None:
-        measured = samples.row(row)
-        text = f"[{len(samples.rows) - len(open_rows(samples))}/{len(samples.rows)} done] {row}"
+    def _launch(self, schedule: Schedule, row: str) -> None:
+        samples, measured = schedule.samples, schedule.samples.row(row)
+        text = f"[{sum(not schedule.is_open(each.name) for each in samples.rows)}/{len(samples.rows)} done] {row}"
         if not samples.plan.base.commit:
             text += f" against {samples.plan.base.backend}"
         text += f", launch {len(measured.launches) + 1}" if measured.launches else ", compiling"
@@ -57,10 +59,6 @@ def console_progress() -> Iterator[TextProgress]:
                 live.console.print(Text(text), soft_wrap=True)
 
         yield TextProgress(show)
-
-
-Tell = Callable[[str], None]
-Item = TypeVar("Item")
 
 
 def counting(items: Collection[Item], what: str, tell: Tell) -> Iterator[Item]:

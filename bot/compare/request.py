@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from bot.core.plan import Goal, Role
 from bot.core.samples import Samples
-from bot.judge.schedule import Step
+from bot.judge.schedule import NextStep, Schedule
 from bot.system.sandbox import Sandbox
 
 
@@ -56,5 +56,5 @@ class Progress(Protocol):
     def step(self, text: str) -> None:
         """A step before the measuring has begun."""
 
-    def measuring(self, samples: Samples, step: Step) -> None:
+    def measuring(self, schedule: Schedule, step: NextStep) -> None:
         """This step is about to start."""

@@ -1,6 +1,5 @@
 """Error rates of the sequential test, from reports that are resampled from launches of identical code."""
 
-import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ import numpy as np
 from bot.core.plan import Plan
 from bot.core.samples import MAX_LAUNCHES, Launch
 from bot.judge.estimates import total_ratio, typical_ratio
-from bot.judge.speed import FIRST_LOOK, Change, decide, decide_geometric_mean, without_stopping_bias
+from bot.judge.schedule import Sampling, next_launch
+from bot.judge.speed import Change, decide, decide_geometric_mean, final_decision, first_look
 
 
 @dataclass(frozen=True)
@@ -48,25 +48,31 @@ class Replay:
         return not self.flagged and "inconclusive" in self.changes
 
 
-def replay_report(rows: Sequence[Recording], plan: Plan, random: np.random.Generator) -> Replay:
-    """One recording for each row of the plan. The time is shared out as `schedule.next_step` does it."""
+Ratios = tuple[list[float], list[float]]  # the typical and the total log ratio of each launch
+
+
+def replay_launches(rows: Sequence[Recording], plan: Plan, random: np.random.Generator) -> list[Ratios]:
+    """The launches that a race would take of each row of the plan, drawn from that row's recording."""
     drawn = [row.ratios[random.integers(len(row.ratios), size=MAX_LAUNCHES)].T.tolist() for row in rows]
-    counts = [FIRST_LOOK] * len(rows)
-    decisions = [decide(typical[:FIRST_LOOK], total[:FIRST_LOOK], plan) for typical, total in drawn]
-    queue = sorted((FIRST_LOOK * row.launch_seconds, at) for at, row in enumerate(rows))  # the least time first
-    total = math.fsum(spent for spent, _ in queue)
-    while queue:
-        spent, at = heapq.heappop(queue)
-        cost = rows[at].launch_seconds
-        if decisions[at].settled or counts[at] == MAX_LAUNCHES or cost > plan.seconds_per_shard - total:
-            continue
-        counts[at] += 1
-        total += cost
-        heapq.heappush(queue, (spent + cost, at))
-        decisions[at] = decide(drawn[at][0][: counts[at]], drawn[at][1][: counts[at]], plan)
-    decisions = [
-        without_stopping_bias(decision, typical[:count], totals[:count], plan)
-        for decision, (typical, totals), count in zip(decisions, drawn, counts, strict=True)
+
+    def after(at: int, count: int) -> Sampling:
+        (typical, total), cost = drawn[at], rows[at].launch_seconds
+        is_open = count < MAX_LAUNCHES and not decide(typical[:count], total[:count], plan).settled
+        return Sampling(is_open, count, count * cost, cost)
+
+    # Every row gets its first look whatever the time, so a replay can start from there.
+    sampling = [after(at, first_look(plan)) for at in range(len(rows))]
+    while (at := next_launch(sampling, plan)) is not None:
+        sampling[at] = after(at, sampling[at].launches + 1)
+    return [
+        (typical[: row.launches], total[: row.launches]) for (typical, total), row in zip(drawn, sampling, strict=True)
     ]
+
+
+def replay_report(rows: Sequence[Recording], plan: Plan, random: np.random.Generator) -> Replay:
+    launches = replay_launches(rows, plan, random)
+    decisions = [final_decision(typical, total, plan) for typical, total in launches]
+    counts = [len(typical) for typical, _ in launches]
+    seconds = math.fsum(count * row.launch_seconds for count, row in zip(counts, rows, strict=True))
     mean, flagged = decide_geometric_mean([decision.estimate for decision in decisions if decision.estimate], plan)
-    return Replay([decision.change for decision in decisions], counts, mean.change, flagged, total)
+    return Replay([decision.change for decision in decisions], counts, mean.change, flagged, seconds)

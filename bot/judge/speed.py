@@ -1,7 +1,6 @@
 """The sequential test on a row's launches, and the test on the geometric mean of all rows."""
 
 import math
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -13,7 +12,7 @@ from bot.judge.estimates import Estimate, average, total_ratio, typical_ratio
 Change = Literal["unchanged", "faster", "slower", "inconclusive"]
 Metric = Literal["typical", "total"]
 
-FIRST_LOOK = 4  # launches; fewer say too little about their own spread
+_FIRST_LOOK = 4  # launches; fewer say too little about their own spread
 _FIRST_LOOK_FOR_RATIO = 3
 
 # How the report's false-alarm budget is shared. The rows split their part evenly. The rest is held back, as a
@@ -32,26 +31,13 @@ class Decision:
 
 
 def first_look(plan: Plan) -> int:
-    return FIRST_LOOK if plan.goal == "verdict" else _FIRST_LOOK_FOR_RATIO
-
-
-_decided: dict[int, tuple[Plan, Decision]] = {}  # by the identity of a row, for as long as it lives
+    return _FIRST_LOOK if plan.goal == "verdict" else _FIRST_LOOK_FOR_RATIO
 
 
 def decide_row(row: RowSamples, plan: Plan) -> Decision:
-    """Remembered, as the schedule asks about every row after each launch of one."""
-    known = _decided.get(id(row))
-    if known is None:
-        weakref.finalize(row, _decided.pop, id(row), None)
-    if known is None or known[0] is not plan:
-        known = _decided[id(row)] = plan, _decide_row(row, plan)
-    return known[1]
-
-
-def _decide_row(row: RowSamples, plan: Plan) -> Decision:
     launches = [launch for launch in row.launches if launch.paired]
     typical, total = ([ratio(launch) for launch in launches] for ratio in (typical_ratio, total_ratio))
-    return without_stopping_bias(decide(typical, total, plan), typical, total, plan)
+    return final_decision(typical, total, plan)
 
 
 def decide(typical_ratios: Sequence[float], total_ratios: Sequence[float], plan: Plan) -> Decision:
@@ -91,14 +77,13 @@ def decide(typical_ratios: Sequence[float], total_ratios: Sequence[float], plan:
     return Decision("inconclusive", False, typical)
 
 
-def without_stopping_bias(
-    decision: Decision, typical_ratios: Sequence[float], total_ratios: Sequence[float], plan: Plan
-) -> Decision:
-    """An unchanged row's estimate, from the launches up to the first look that settles it either way round.
+def final_decision(typical_ratios: Sequence[float], total_ratios: Sequence[float], plan: Plan) -> Decision:
+    """`decide`, but an unchanged row's estimate is of the launches up to the first look that settles it both ways.
 
     Only a slowdown has to be excluded, so a row that looks slow by chance is sampled until its luck turns, while one
     that looks fast stops at once. The mean of all launches would therefore lean towards a speed-up.
     """
+    decision = decide(typical_ratios, total_ratios, plan)
     if decision.change != "unchanged":
         return decision
     swapped = [-ratio for ratio in typical_ratios], [-ratio for ratio in total_ratios]

@@ -1,4 +1,4 @@
-"""The measuring loop: do what `next_step` asks until it asks for nothing."""
+"""The measuring loop: do what the `Schedule` asks until it asks for nothing."""
 
 import contextlib
 import time
@@ -15,7 +15,7 @@ from bot.builds.environments import Build
 from bot.builds.isolation import UsedFiles, check_isolation
 from bot.core.plan import ROLES, Plan, Role
 from bot.core.samples import Inquiry, Launch, RowSamples, Samples, Trial
-from bot.judge.schedule import LaunchStep, ProfileStep, Step, TraceStep, TrialStep, is_finished, next_step
+from bot.judge.schedule import LaunchStep, NextStep, ProfileStep, Schedule, TraceStep, TrialStep
 from bot.measure.adapters import ADAPTERS
 from bot.measure.client import Limits
 from bot.measure.diagnosis import profile_sides, trace_wrong_node
@@ -59,18 +59,19 @@ class Caches(contextlib.ExitStack):
             held[1].close()
 
 
-def race(grid: Grid, on_step: Callable[[Samples, Step], None], caches: Caches, keep: tuple[Role, ...] = ()) -> Samples:
+def race(
+    grid: Grid, on_step: Callable[[Schedule, NextStep], None], caches: Caches, keep: tuple[Role, ...] = ()
+) -> Samples:
     """The sides in `keep` leave their compiled models in `caches`, for a later race."""
-    samples = grid.samples
-    while step := next_step(samples):
-        on_step(samples, step)
-        runner, row = _Runner(grid, step.row, caches), samples.row(step.row)
-        row = runner.launch(row, step) if isinstance(step, LaunchStep) else runner.inquire(row, step)
-        samples = samples.with_row(row)
-        if is_finished(row, samples.plan):
+    schedule = Schedule(grid.samples)
+    while step := schedule.next_step():
+        on_step(schedule, step)
+        runner, row = _Runner(grid, step.row, caches), schedule.samples.row(step.row)
+        schedule.record(runner.launch(row, step) if isinstance(step, LaunchStep) else runner.diagnose(row, step))
+        if schedule.is_finished(row.name):
             for role in set(ROLES) - set(keep):
                 caches.drop(row.name, role)  # compiled models are large
-    return samples
+    return schedule.samples
 
 
 class _Runner:
@@ -92,7 +93,7 @@ class _Runner:
         runs, failures = run_launch(track, subjects, cold=step.recompile or not row.launches, in_turn=step.recompile)
         return row.with_launch(Launch(runs=runs, seconds=time.monotonic() - start, recompiled=step.recompile), failures)
 
-    def inquire(self, row: RowSamples, step: ProfileStep | TrialStep | TraceStep) -> RowSamples:
+    def diagnose(self, row: RowSamples, step: ProfileStep | TrialStep | TraceStep) -> RowSamples:
         start, inquiry = time.monotonic(), row.inquiry or Inquiry(profiles={})
         found: dict[str, object]
         with contextlib.ExitStack() as stack:

@@ -17,6 +17,7 @@ from bot.core.samples import (
     Samples,
     SideRun,
 )
+from bot.judge.schedule import Schedule
 
 CRASH = Failure(stage="run", message="crashed: Segmentation fault", log="kernel 12\nFatal Python error")
 
@@ -70,3 +71,7 @@ def inquiry(base, head, **found):
 def samples(*rows, **fields):
     defaults = {"machine": Machine(cpu="AMD EPYC (AVX-512)", cores=2), "seconds": 250}
     return Samples(rows=list(rows), **{**defaults, "plan": fields.get("plan") or plan(r.name for r in rows), **fields})
+
+
+def next_step(measured):
+    return Schedule(measured).next_step()

@@ -16,7 +16,7 @@ from bot.compare.progress import TextProgress
 from bot.core.errors import RunError
 from bot.core.samples import Samples
 from bot.github.outcomes import cause_of
-from bot.judge.schedule import Step, open_rows
+from bot.judge.schedule import NextStep, Schedule
 from bot.service.tasks import Message, Order, Task
 from bot.system.environment import allowed_environment
 from bot.system.sandbox import TRUSTED, Sandbox
@@ -31,14 +31,14 @@ class _Reporter(TextProgress):
         super().__init__(lambda text: send(Message(progress=text)))
         self._send, self._sent = send, list[object]()
 
-    def measuring(self, samples: Samples, step: Step) -> None:
+    def measuring(self, schedule: Schedule, step: NextStep) -> None:
         """A row's launches are of one machine, so only a row that needs no more of them can be handed on."""
-        unsettled = {row.name for row in open_rows(samples)}
-        settled = [row for row in samples.rows if row.name not in unsettled]
+        samples = schedule.samples
+        settled = [row for row in samples.rows if not schedule.is_open(row.name)]
         if settled != self._sent:
             self._send(Message(samples=samples.model_copy(update={"rows": settled})))
             self._sent = [*settled]
-        super().measuring(samples, step)
+        super().measuring(schedule, step)
 
 
 def _measure(order: Order, task: Task, send: Callable[[Message], None]) -> Samples:

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from bot.core.samples import OutputCheck, Profile, Trial
 from bot.judge.pass_bisection import search_passes
-from bot.judge.schedule import ProfileStep, TraceStep, next_step
+from bot.judge.schedule import ProfileStep, TraceStep
 from bot.judge.time_causes import time_cause
 from bot.judge.verdicts import judge
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
-from tests.bot.made_samples import inquiry, profile, row, samples
+from tests.bot.made_samples import inquiry, next_step, profile, row, samples
 from tests.conftest import QUICK_BUILD
 
 PASSES = [f"pass{index}" for index in range(16)]

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 
 from bot.core.samples import RowSamples
 from bot.judge.replay import Recording, replay_report
-from bot.judge.schedule import LaunchStep, next_step
+from bot.judge.schedule import LaunchStep
 from bot.judge.speed import decide
 from bot.judge.verdicts import judge
 from bot.measure.launch import shape_of_launch
 from tests.acceptance.verdicts.replay_noise import recording, replays, share
-from tests.bot.made_samples import CRASH, plan, row, samples
+from tests.bot.made_samples import CRASH, next_step, plan, row, samples
 
 TWELVE_ROWS = plan(f"row{index}" for index in range(12))
 
@@ -47,7 +47,11 @@ def test_stalls_in_recorded_noise_are_caught(trace, cost, caught):
 def test_the_budget_holds_however_noisy_the_machine(spread):
     noise = Recording(np.random.default_rng(3).normal(0, spread, (100_000, 2)), launch_seconds=1)
     generous, random = plan("ab", false_alarm_rate=0.1), np.random.default_rng(4)
-    assert sum(replay_report([noise, noise], generous, random).flagged for _ in range(300)) <= 30
+    runs = [replay_report([noise, noise], generous, random) for _ in range(300)]
+    assert sum(run.flagged for run in runs) <= 30
+    # A test that never decided would raise no alarm either.
+    slowed = [replay_report([noise.slowed(3 * spread), noise], generous, random) for _ in range(30)]
+    assert share(slowed, "slower") >= 0.9
 
 
 @settings(derandomize=True, deadline=None)

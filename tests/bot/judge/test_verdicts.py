@@ -11,12 +11,12 @@ from bot.core.samples import OPENING, UNCOMPARABLE, Failure, RowSamples, Trial
 from bot.github.acceptance import findings_of
 from bot.judge.added_rows import judge_with_own_rows
 from bot.judge.peers import judge_peers
-from bot.judge.schedule import LaunchStep, next_step
+from bot.judge.schedule import LaunchStep
 from bot.judge.verdicts import judge, judge_shard
 from bot.report.comparison import comparison_page
 from bot.report.markdown import render_markdown
 from bot.report.peers import peers_page
-from tests.bot.made_samples import CRASH, inquiry, plan, profile, row, samples
+from tests.bot.made_samples import CRASH, inquiry, next_step, plan, profile, row, samples
 
 
 @pytest.mark.parametrize(

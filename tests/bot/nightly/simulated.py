@@ -13,10 +13,9 @@ from bot.compare.request import Request
 from bot.core.config import Config
 from bot.core.errors import RunError
 from bot.core.plan import ROLES, Side
-from bot.core.samples import MAX_LAUNCHES, Failure, Launch, Machine, OutputCheck, RowSamples, SideRun
-from bot.judge.replay import Recording
+from bot.core.samples import Failure, Launch, Machine, OutputCheck, RowSamples, SideRun
+from bot.judge.replay import Recording, replay_launches
 from bot.judge.schedule import default_seconds
-from bot.judge.speed import decide, first_look
 from bot.nightly.commands import bisect, nightly
 from bot.nightly.racer import Racer
 from bot.nightly.state import State
@@ -108,26 +107,11 @@ class World:
         )
         plan = plan.model_copy(update={"rows": [row.model_copy(update={"threads": self.threads}) for row in plan.rows]})
         truths = {role: self.truths[getattr(request, role)] for role in ROLES}
-        ratios = self._launch_until_settled(plan, truths)
+        base, head = (truths[role].times for role in ROLES)
+        recordings = [self.noise.slowed(head.get(name, 1) / base.get(name, 1) - 1) for name in request.models]
+        ratios = dict(zip(request.models, replay_launches(recordings, plan, self.random), strict=True))
         rows = [self._row(name, truths, ratios[name], request.profile) for name in request.models]
         return made.samples(*rows, plan=plan, machine=Machine(cpu=self.cpu, cores=2))
-
-    def _launch_until_settled(self, plan, truths):
-        """The typical and the total log ratios of each row. Undecided rows take turns until the time is up."""
-        ratios = {row.name: ([], []) for row in plan.rows}
-        waiting, left = list(ratios), plan.seconds_per_shard / self.noise.launch_seconds
-        for count in range(1, MAX_LAUNCHES + 1):
-            drawn = self.noise.ratios[self.random.integers(len(self.noise.ratios), size=len(waiting))].tolist()
-            for name, noises in zip(waiting, drawn, strict=True):
-                true = math.log(truths["base"].times.get(name, 1) / truths["head"].times.get(name, 1))
-                for values, noise in zip(ratios[name], noises, strict=True):
-                    values.append(true + noise)
-            left -= len(waiting)
-            if count >= first_look(plan):
-                waiting = [name for name in waiting if not decide(*ratios[name], plan).settled]
-                if not waiting or left < len(waiting):
-                    break
-        return ratios
 
     def _row(self, name, truths, ratios, profile):
         failures = {role: made.CRASH for role in ROLES if name in truths[role].crashing}
