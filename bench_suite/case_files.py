@@ -2,11 +2,13 @@
 
 import contextlib
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import xxhash
 from numpy.typing import NDArray
 
 from bench_suite.errors import SuiteError
@@ -30,6 +32,7 @@ class ReferenceRun:
     references: list[Arrays]
     output_names: list[str]
     spreads: list[dict[int, Spread]]
+    generated: str  # a checksum of the input sets, and of the weights if they are seeded
 
 
 def write_model_and_run(row: Row, source: Source, destination: Path) -> ReferenceRun:
@@ -43,8 +46,12 @@ def write_model_and_run(row: Row, source: Source, destination: Path) -> Referenc
     second = second_inputs(given[0], model.graph) if len(given) == 1 else None
     draws = DRAWS if _may_draw(model) else 1
     output_names = [output.name for output in model.graph.output]
+    generated = xxhash.xxh3_128()
     if source.is_skeleton:
         fill_weights(model)
+        # Before any conversion, as quantising runs the model, and so gives other bytes on another CPU.
+        for tensor in model.graph.initializer:
+            generated.update(tensor.raw_data)
         write_variant(model, row.precision, input_sets, destination)
     else:
         save_model(model, destination)
@@ -57,7 +64,9 @@ def write_model_and_run(row: Row, source: Source, destination: Path) -> Referenc
                 input_sets = [*input_sets, second]
                 outputs = [each for pair in zip(outputs, more, strict=True) for each in pair]
     runs = [outputs[index :: len(input_sets)] for index in range(len(input_sets))]
-    return ReferenceRun(input_sets, [run[0] for run in runs], output_names, find_spreads(runs))
+    for array in chain(*input_sets):
+        generated.update(array.tobytes())
+    return ReferenceRun(input_sets, [run[0] for run in runs], output_names, find_spreads(runs), generated.hexdigest())
 
 
 def _may_draw(model: onnx.ModelProto) -> bool:

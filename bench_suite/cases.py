@@ -1,6 +1,8 @@
 """A row as files that a worker can run: the model, input sets and reference outputs."""
 
+import ast
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from bench_suite.random_outputs import Spread
 from bench_suite.sources import Source, locate_source
 from bench_suite.suites import Row
 
-# The modules that decide a case's bytes. They are part of its key, so that no edit can leave a stale case in use.
+# The modules that decide a case's bytes. Their code is part of its cache key, so no edit leaves a stale case in use.
 RECIPE = (
     "case_files.py",
     "cases.py",
@@ -39,11 +41,12 @@ class Case:
     inputs: list[Path]
     references: list[Path]
     output_names: list[str]
-    digest: str
+    digest: str  # of what a worker runs, so it outlasts changes to perfbot and its libraries that leave that alone
     spreads: list[dict[int, Spread]]  # for each input set, of the outputs that are random, by their index
 
 
 class _Manifest(BaseModel):
+    generated: str
     input_sets: int
     output_names: list[str]
     spreads: list[dict[int, Spread]]
@@ -53,8 +56,10 @@ def build_case(row: Row) -> Case:
     """The row's case, from the cache if it has been built before."""
     try:
         source = locate_source(row)
-        digest = _digest(row, source)
-        folder = cached_entry("cases", digest, lambda folder: _write_case(row, source, folder))
+        given = _given_key(row, source)
+        folder = cached_entry(
+            "cases", content_key(given, _recipe_key()), lambda folder: _write_case(row, source, folder)
+        )
         manifest = _Manifest.model_validate_json((folder / "case.json").read_bytes())
     except (SuiteError, OSError) as error:
         raise SuiteError(f"{row.name}: {error}") from error
@@ -63,7 +68,7 @@ def build_case(row: Row) -> Case:
         inputs=[folder / f"inputs-{index}.npz" for index in range(manifest.input_sets)],
         references=[folder / f"references-{index}.npz" for index in range(manifest.input_sets)],
         output_names=manifest.output_names,
-        digest=digest,
+        digest=content_key(given, manifest.generated),
         spreads=manifest.spreads,
     )
 
@@ -74,12 +79,25 @@ def read_arrays(path: Path) -> list[NDArray[Any]]:
         return [archive[f"arr_{index}"] for index in range(len(archive))]
 
 
-def _digest(row: Row, source: Source) -> str:
+def _given_key(row: Row, source: Source) -> str:
     files = [source.path, *source.external_data, *map(Path, row.inputs)]
-    recipe = [(Path(__file__).parent / name).read_text(encoding="utf-8") for name in RECIPE]
     variant = row.precision if source.is_skeleton else None
-    libraries = [version("numpy"), version("onnxruntime")]
-    return content_key([file_sha256(file) for file in files], row.batch, row.dims, variant, recipe, libraries)
+    return content_key([file_sha256(file) for file in files], row.batch, row.dims, variant)
+
+
+@cache
+def _recipe_key() -> str:
+    code = [_code_of((Path(__file__).parent / name).read_bytes()) for name in RECIPE]
+    return content_key(code, version("numpy"), version("onnxruntime"))
+
+
+def _code_of(source: bytes) -> str:
+    """Without its comments, docstrings and layout."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return ast.dump(tree)
 
 
 def _write_case(row: Row, source: Source, folder: Path) -> None:
@@ -89,5 +107,7 @@ def _write_case(row: Row, source: Source, folder: Path) -> None:
     for index, (inputs, references) in enumerate(zip(run.input_sets, run.references, strict=True)):
         np.savez(folder / f"inputs-{index}.npz", *inputs)
         np.savez(folder / f"references-{index}.npz", *references)
-    manifest = _Manifest(input_sets=len(run.input_sets), output_names=run.output_names, spreads=run.spreads)
+    manifest = _Manifest(
+        generated=run.generated, input_sets=len(run.input_sets), output_names=run.output_names, spreads=run.spreads
+    )
     (folder / "case.json").write_text(manifest.model_dump_json(), encoding="utf-8")

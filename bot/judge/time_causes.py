@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -115,22 +116,19 @@ def _joined(groups: Sequence[_Group]) -> _Group:
 
 def _match(sides: dict[Role, Sequence[Kernel]]) -> list[_Group]:
     """Kernels that share an ONNX node belong together, so a lost fusion is one group: one kernel against several."""
-    parents: dict[Hashable, Hashable] = {}
-
-    def root(key: Hashable) -> Hashable:
-        while (parent := parents.setdefault(key, key)) != key:
-            parents[key] = key = parents[parent]
-        return key
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and most reports have no cause to find
 
     def keys(kernel: Kernel) -> Sequence[Hashable]:
         # A layout copy may cover no node, and a generated name may shift from build to build.
         return kernel.nodes or [("kind", kernel.kind)]
 
-    for kernel in (kernel for kernels in sides.values() for kernel in kernels):
-        for key in keys(kernel):
-            parents[root(key)] = root(keys(kernel)[0])
+    kernel_keys = [keys(kernel) for kernels in sides.values() for kernel in kernels]
+    joined = DisjointSet(chain(*kernel_keys))
+    for first, *others in kernel_keys:
+        for key in others:
+            joined.merge(first, key)
     groups: dict[Hashable, _Group] = defaultdict(_Group)
     for role, kernels in sides.items():
         for kernel in kernels:
-            groups[root(keys(kernel)[0])].kernels[role].append(kernel)
+            groups[joined[keys(kernel)[0]]].kernels[role].append(kernel)
     return [part for group in groups.values() for part in group.by_kind()]

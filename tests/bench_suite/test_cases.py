@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from bench_suite import case_files, cases
 from bench_suite.cases import build_case, read_arrays
 from bench_suite.errors import SuiteError
 from bench_suite.shapes import shape_of
@@ -59,6 +60,23 @@ def test_a_case_is_keyed_by_content(write_model):
     assert case.model.stat().st_mtime_ns == written
     assert build(write_model(relu("N, 3")), batch=2).digest != case.digest
     assert build(write_model(relu("N, 4"))).digest != case.digest
+
+
+def test_a_case_is_rebuilt_for_new_code_and_is_new_only_if_its_data_is(write_model, tmp_path, monkeypatch):
+    module, model = tmp_path / "recipe.py", write_model(relu("N, 3"))
+    monkeypatch.setattr(cases, "RECIPE", (module,))
+    monkeypatch.setattr(cases, "_recipe_key", cases._recipe_key.__wrapped__)
+
+    def built_by(code):
+        module.write_text(code)
+        return build(model)
+
+    first = built_by("def f():\n    return 1")
+    assert built_by('def f():\n    """Why."""\n\n    return 1  # so') == first
+    edited = built_by("def f():\n    return 2")
+    assert (edited.model != first.model, edited.digest) == (True, first.digest)
+    monkeypatch.setattr(case_files, "generate_inputs", lambda graph: [[np.ones((1, 3), "f4")]])
+    assert built_by("def f():\n    return 3").digest != first.digest
 
 
 @pytest.mark.parametrize(
