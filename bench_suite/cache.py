@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from bench_suite.seals import is_intact, seal
+from bench_suite.checksums import is_intact, write_checksums
 
 # The coarsest file timestamps (FAT's) tick every 2 s. A younger file could change again without its stamp changing.
 SETTLED_SECONDS = 2
@@ -32,7 +32,7 @@ def cached_entry(
 ) -> Path:
     """The folder `cache_root()/kind/key`, which `fill(folder)` has filled in this run or an earlier one.
 
-    The entry counts only while it matches its seal: an exception or Ctrl-C removes the folder, and the next caller
+    The entry counts only while it matches its checksums: an exception or Ctrl-C removes the folder, and the next caller
     clears what a killed run left or the disk damaged.
     """
     entry = cache_root() / kind / key
@@ -45,7 +45,7 @@ def cached_entry(
         try:
             entry.mkdir(parents=True)
             fill(entry)
-            seal(entry)
+            write_checksums(entry)
         except BaseException:
             remove(entry)
             raise

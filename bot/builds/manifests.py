@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from bench_suite.cache import cached_entry, mark_used, remove
-from bench_suite.seals import SEAL, extend_seal, is_intact, seal
+from bench_suite.checksums import CHECKSUMS_FILE, extend_checksums, is_intact, write_checksums
 from bot.builds.checkout import Checkout
 
 _MANIFEST = "build.json"
@@ -28,7 +28,7 @@ def stored_build(key: str, checkout: Checkout, make: Callable[[], Manifest]) -> 
     def fill(entry: Path) -> None:
         start = time.time()
         manifest = make().model_copy(update={"period": (start, time.time())})
-        seal(manifest.home)
+        write_checksums(manifest.home)
         (entry / _MANIFEST).write_text(manifest.model_dump_json())
         checkout.home.keep()
 
@@ -41,7 +41,7 @@ def stored_build(key: str, checkout: Checkout, make: Callable[[], Manifest]) -> 
             return False
         mark_used(home)
         if not (is_whole := is_intact(home)):
-            remove(home / SEAL)  # so it is evicted first
+            remove(home / CHECKSUMS_FILE)  # so it is evicted first
         return is_whole
 
     manifest = _read(cached_entry("builds", key, fill, is_usable))
@@ -61,7 +61,7 @@ def abandoned_homes(builds: Path) -> list[Path]:
 def _seal_bytecode(home: Path) -> None:
     """The workers have written some, and the next run's will load it."""
     with contextlib.suppress(OSError):  # a full disk must not cost the run its result
-        extend_seal(home, ".pyc")
+        extend_checksums(home, ".pyc")
 
 
 def _read(entry: Path) -> Manifest:

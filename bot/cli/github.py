@@ -46,7 +46,7 @@ def measure(
     from bot.github.fetch import request_for
     from bot.github.merges import with_merges
     from bot.github.results import outcome_of
-    from bot.judge.added_rows import judge_with_own_rows
+    from bot.judge.added_rows import judge_with_added_rows
     from bot.system.environment import scrub
     from bot.system.files import write_samples
 
@@ -60,7 +60,7 @@ def measure(
         raise
     write_samples(samples, out / SAMPLES_FILE)
     # The pull request that adds the workflows gets only this, as the one that reports isn't on the default branch yet.
-    runner.summarise(outcome_of(job, judge_with_own_rows([samples], one_shard=True)).page)
+    runner.summarise(outcome_of(job, judge_with_added_rows([samples], one_shard=True)).page)
 
 
 @app.command()

@@ -81,7 +81,7 @@ def report(
     """Judge saved samples again, joining shards."""
     from bot.compare.progress import console_progress
     from bot.core.documents import read_samples
-    from bot.judge.added_rows import judge_with_own_rows
+    from bot.judge.added_rows import judge_with_added_rows
 
     shards = []
     with console_progress() as progress:
@@ -89,7 +89,7 @@ def report(
             progress.step(f"Reading {path}")
             shards.append(read_samples(path))
         progress.step("Judging")
-        result = judge_with_own_rows(shards)
+        result = judge_with_added_rows(shards)
     raise typer.Exit(show(result, output))
 
 
@@ -163,9 +163,9 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove all that n
             if clear_cache():
                 typer.echo("Another perfbot is running, and what it uses was kept.", err=True)
     typer.echo(cache_root())
-    for title, shelf in (("Builds", BUILDS), ("Models", MODELS)):
-        sizes = shelf.sizes()
-        typer.echo(f"{title}: {len(sizes)}, in {sum(sizes) / 2**30:.2f} of {shelf.most_bytes / 2**30:g} GB")
+    for title, quota in (("Builds", BUILDS), ("Models", MODELS)):
+        sizes = quota.sizes()
+        typer.echo(f"{title}: {len(sizes)}, in {sum(sizes) / 2**30:.2f} of {quota.most_bytes / 2**30:g} GB")
 
 
 @app.command()

@@ -15,10 +15,10 @@ from bot.compare.planning import Source, check_heads_suite, check_out_sides, cho
 from bot.compare.request import Progress, Request
 from bot.core.config import Config, read_config
 from bot.core.errors import InputError, RunError
-from bot.core.plan import OWN_SUFFIX, ROLES, Plan, Role
+from bot.core.plan import ADDED_SUFFIX, ROLES, Plan, Role
 from bot.core.samples import MAX_POINTERS, BuildRecord, Failure, RowSamples, Samples
 from bot.measure.client import Limits
-from bot.measure.race import Caches, Entry, Grid, race
+from bot.measure.race import CompileCaches, Entry, Grid, race
 from bot.system.cache import trim_cache
 from bot.system.environment import allowed_environment
 from bot.system.git import Git
@@ -32,7 +32,7 @@ _MEMORY_SHARE = 0.45  # two workers are alive at once
 def measure(request: Request, progress: Progress) -> Samples:
     """Bad input raises InputError or SuiteError before anything is built. A side that fails is a result."""
     start = time.monotonic()
-    with line_up(request, progress) as grid, Caches() as caches:
+    with line_up(request, progress) as grid, CompileCaches() as caches:
         samples = race(grid, progress.measuring, caches)
     return samples.model_copy(update={"seconds": time.monotonic() - start})
 
@@ -49,8 +49,8 @@ def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
         names = [row.name for row in plan.rows_of(request.shard)]
         if not names:
             raise InputError(f"shard {request.shard}/{request.shards} is empty: there are only {len(rows)} rows")
-        if exam is sources["head"] or any(name.endswith(OWN_SUFFIX) for name in names):
-            request.before_own_rows()
+        if exam is sources["head"] or any(name.endswith(ADDED_SUFFIX) for name in names):
+            request.before_added_rows()
         runnable = [row for row in rows if row.name in names and row.threads <= machine.cores]
         cases = prepare_cases(runnable, progress)
         check_heads_suite(request, sources, lambda rows: prepare_cases(rows, progress))

@@ -17,7 +17,7 @@ from bot.compare.request import Itself, Peer, Request
 from bot.core.config import Config, read_config, refuse_misplaced_keys
 from bot.core.errors import InputError
 from bot.core.plan import Plan, PlannedRow, Role, Side
-from bot.judge.added_rows import changed_rows, marked, own_rows
+from bot.judge.added_rows import added_rows, changed_rows, marked
 from bot.judge.schedule import default_seconds
 from bot.system.git import Git
 
@@ -53,10 +53,10 @@ def choose_rows(request: Request, exam: Source, head: Source) -> list[Row]:
     name = request.suite or exam.config.suite
     suite, own = load_suite(name, request.suite_root or exam.checkout.source), []
     head_name = head.config.suite if name == exam.config.suite else name
-    if request.own_rows:
+    if request.added_rows:
         head_suite = load_suite(head_name, head.checkout.source)
         refuse_misplaced_keys(head.config, head_suite)
-        own = own_rows(suite, head_suite, head.checkout.source)
+        own = added_rows(suite, head_suite, head.checkout.source)
     elif request.head is None:
         with contextlib.suppress(SuiteError):  # for `check_heads_suite` to judge
             refuse_misplaced_keys(
@@ -74,7 +74,7 @@ def check_heads_suite(
 ) -> None:
     """The base's suite is the one that runs, but a head that breaks its own would break every later comparison."""
     base, head = sources.get("base"), sources["head"]
-    if not base or request.exam or request.own_rows or base.checkout.digest == head.checkout.digest:
+    if not base or request.exam or request.added_rows or base.checkout.digest == head.checkout.digest:
         return
     for old, new in ((base.config.suite, head.config.suite), (base.config.nightly_suite, head.config.nightly_suite)):
         if new in bundled_suites():

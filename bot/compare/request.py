@@ -40,7 +40,7 @@ class Request:
     shards: int = 1
     base_options: dict[str, JsonValue] = field(default_factory=dict)
     head_options: dict[str, JsonValue] = field(default_factory=dict)
-    own_rows: bool = False  # also run the rows that the head adds to the suite, or edits
+    added_rows: bool = False  # also run the rows that the head adds to the suite, or edits
     head_alone: bool = False  # the base is not built, as it knows nothing of perfbot
     exam: str | None = None  # the revision whose config and suite count, so that a series of races shares them
     merged: Sequence[str] = ()  # the commits that were merged, in this order, to make the head
@@ -49,7 +49,7 @@ class Request:
     profile: bool = False
     sandboxes: Mapping[Role, Sandbox] = field(default_factory=dict)
     earlier: Samples | None = None  # of an attempt that broke off; its rows go on from where they were
-    before_own_rows: Callable[[], None] = lambda: None  # the head is about to choose models, or how the base is built
+    before_added_rows: Callable[[], None] = lambda: None  # the head is about to choose models, or how the base is built
 
 
 class Progress(Protocol):

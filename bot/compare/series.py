@@ -11,7 +11,7 @@ from bot.compare.pipeline import line_up
 from bot.compare.request import Itself, Peer, Progress, Request
 from bot.core.plan import ROLES, Side
 from bot.core.samples import BuildRecord, Samples
-from bot.measure.race import Caches, race
+from bot.measure.race import CompileCaches, race
 from bot.report.peers import PEER_TITLES
 
 
@@ -22,7 +22,7 @@ def installed_peers() -> list[str]:
 def race_peers(request: Request, peers: Sequence[str], progress: Progress) -> list[Samples]:
     """The head is built and compiled once."""
     start, races = time.monotonic(), []
-    with line_up(replace(request, base=Peer(peers[0])), progress) as grid, Caches() as caches:
+    with line_up(replace(request, base=Peer(peers[0])), progress) as grid, CompileCaches() as caches:
         for peer in peers:
             base = own_build(peer, grid.builds["base"].environment)
             plan = grid.samples.plan.model_copy(update={"base": Side(backend=peer)})
@@ -40,7 +40,7 @@ def race_peers(request: Request, peers: Sequence[str], progress: Progress) -> li
 def race_itself(request: Request, seconds: float, progress: Progress) -> list[Samples]:
     """Unchanged, and slowed by the resolution, by turns: once each, and then until the time is up."""
     races: list[Samples] = []
-    with line_up(replace(request, base=Itself()), progress) as grid, Caches() as caches:
+    with line_up(replace(request, base=Itself()), progress) as grid, CompileCaches() as caches:
         plan, end = grid.samples.plan, time.monotonic() + seconds
         slowed = plan.model_copy(update={"head": plan.head.model_copy(update={"planted": plan.resolution})})
         for chosen in itertools.cycle((plan, slowed)):

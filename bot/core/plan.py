@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 from bench_suite.suites import MAX_ROWS
 from bench_suite.values import MAX_NAME, MAX_OPTIONS
 
-OWN_SUFFIX = " (PR)"  # of a row that the head adds or edits; no name in a suite can end like this
+ADDED_SUFFIX = " (PR)"  # of a row that the head adds or edits; no name in a suite can end like this
 
 Goal = Literal["verdict", "ratio"]
 Role = Literal["base", "head"]

@@ -116,7 +116,7 @@ class WrongNode(Record):
     inputs_are_right: bool  # so the fault is in this very node
 
 
-class Inquiry(Record):
+class Diagnosis(Record):
     """The search for a change's cause. It never feeds the verdict."""
 
     profiles: Keyed[Role, Profile]
@@ -133,7 +133,7 @@ class RowSamples(Record):
     failures: Keyed[Role, Failure] = Field(default_factory=dict)  # of the sides that are given up on
     flaky: Keyed[Role, Failure] = Field(default_factory=dict)  # of the sides that have failed only once
     skipped: bool = False  # it needs more cores than the machine has
-    inquiry: Inquiry | None = None
+    inquiry: Diagnosis | None = None
 
     def runs(self, role: Role) -> list[SideRun]:
         return [launch.runs[role] for launch in self.launches if role in launch.runs]

@@ -56,6 +56,6 @@ def request_for(job: Job, shard: int, repository: Path) -> Request:
         shards=job.shards,
         base_options=job.base_options,
         head_options=job.head_options,
-        own_rows=True,
+        added_rows=True,
         head_alone=job.alone,
     )

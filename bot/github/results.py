@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bench_suite.accuracy import tolerance
 from bot.core.errors import InputError
-from bot.core.plan import OWN_SUFFIX, Plan
+from bot.core.plan import ADDED_SUFFIX, Plan
 from bot.core.samples import Samples
 from bot.github import outcomes
 from bot.github.acceptance import findings_of
@@ -17,7 +17,7 @@ from bot.github.job_selection import plan_merge, plan_sides, ticket_for
 from bot.github.jobs import Job, Run, Ticket
 from bot.github.merges import CONFLICT, pulls_ahead
 from bot.github.outcomes import Outcome
-from bot.judge.added_rows import judge_with_own_rows
+from bot.judge.added_rows import judge_with_added_rows
 from bot.judge.results import Report, SideResult
 from bot.report.comparison import comparison_page
 from bot.report.page import Page
@@ -47,7 +47,7 @@ def job_behind(github: Client, event: Changed | Queued, run: Run, plan: Plan) ->
 
 def conclude(github: Client, job: Job, shards: Sequence[Samples]) -> Outcome:
     _check_plan(github, job, shards[0].plan)  # the judge holds the other shards to the first
-    outcome = outcome_of(job, judge_with_own_rows(shards))
+    outcome = outcome_of(job, judge_with_added_rows(shards))
     if job.ticket.queued and outcome.verdict not in ("ok", "improvement"):
         return replace(outcome, pulls_ahead=pulls_ahead(github, job.base, job.head))
     return outcome
@@ -73,7 +73,7 @@ def cancellation(github: Client, ticket: Ticket) -> Outcome:
 
 def _check_plan(github: Client, job: Job, plan: Plan) -> None:
     rows = rows_at(github, job.exam, job.suite, job.suite) if not job.ticket.aside else []
-    planned = {row.name: row.tolerance for row in plan.rows if not row.name.endswith(OWN_SUFFIX)}
+    planned = {row.name: row.tolerance for row in plan.rows if not row.name.endswith(ADDED_SUFFIX)}
     # A merge is known here only by what went into it.
     has_base = job.is_stacked or plan.base.commit == job.base
     has_head = plan.head.commit == job.head or (job.merged and plan.head.commit != plan.base.commit)
@@ -97,8 +97,8 @@ def _page(job: Job, report: Report) -> Page:
         summary.append(" The head includes any entries that are ahead of it in the queue.")
     elif job.merged:
         summary.append(f" The head is `{job.ticket.sha[:7]}` merged into that base.")
-    if any(row.name.endswith(OWN_SUFFIX) for row in report.rows):
-        summary.append(f" Rows marked{OWN_SUFFIX} are added or edited by this pull request.")
+    if any(row.name.endswith(ADDED_SUFFIX) for row in report.rows):
+        summary.append(f" Rows marked{ADDED_SUFFIX} are added or edited by this pull request.")
     return replace(page, summary=summary)
 
 

@@ -7,14 +7,14 @@ from bench_suite.cache import file_sha256
 from bench_suite.errors import SuiteError
 from bench_suite.sources import SKELETON_SUFFIX, locate_source, zoo_names
 from bench_suite.suites import ZOO_PREFIX, Row
-from bot.core.plan import OWN_SUFFIX
+from bot.core.plan import ADDED_SUFFIX
 from bot.core.samples import RowSamples, Samples
 from bot.judge.accuracy import judge_accuracy
 from bot.judge.results import Report, RowResult
 from bot.judge.verdicts import judge, judge_shard
 
 
-def own_rows(base_rows: Sequence[Row], head_rows: Sequence[Row], head_checkout: Path) -> list[Row]:
+def added_rows(base_rows: Sequence[Row], head_rows: Sequence[Row], head_checkout: Path) -> list[Row]:
     """Still under their names in the suite."""
     base = {row.name: row for row in base_rows}
     for row in head_rows:
@@ -37,15 +37,15 @@ def changed_rows(base_rows: Sequence[Row], head_rows: Sequence[Row], head_checko
 
 
 def marked(row: Row) -> Row:
-    return row.model_copy(update={"name": row.name + OWN_SUFFIX})
+    return row.model_copy(update={"name": row.name + ADDED_SUFFIX})
 
 
-def judge_with_own_rows(shards: Sequence[Samples], *, one_shard: bool = False) -> Report:
+def judge_with_added_rows(shards: Sequence[Samples], *, one_shard: bool = False) -> Report:
     def judged(given: Sequence[Samples]) -> Report:
         return judge_shard(given[0]) if one_shard else judge(given)
 
     whole = judged(shards)
-    own = {row.name: _without_excuses(row) for row in whole.rows if row.name.endswith(OWN_SUFFIX)}
+    own = {row.name: _without_excuses(row) for row in whole.rows if row.name.endswith(ADDED_SUFFIX)}
     if not own or len(own) == len(whole.plan.rows):
         return whole
     exam = judged([_set_aside(shard) for shard in shards])
@@ -60,7 +60,7 @@ def judge_with_own_rows(shards: Sequence[Samples], *, one_shard: bool = False) -
 
 def _set_aside(shard: Samples) -> Samples:
     """So that own rows are no part of the geometric mean, nor stand in for a base that compared nothing."""
-    rows = [RowSamples(name=row.name, skipped=True) if row.name.endswith(OWN_SUFFIX) else row for row in shard.rows]
+    rows = [RowSamples(name=row.name, skipped=True) if row.name.endswith(ADDED_SUFFIX) else row for row in shard.rows]
     return shard.model_copy(update={"rows": rows})
 
 

@@ -10,7 +10,7 @@ WRONG: tuple[Accuracy, ...] = ("broken", "drifted")
 
 
 @dataclass(frozen=True)
-class Search:
+class PassBisection:
     next_trial: tuple[str, ...] = ()
     mended_by: tuple[str, ...] | None = None  # empty if no pass mends the row; None if that isn't known
 
@@ -24,11 +24,11 @@ def is_steadily_wrong(row: RowSamples, tolerance: float) -> bool:
     )
 
 
-def search_passes(row: RowSamples, tolerance: float) -> Search:
+def search_passes(row: RowSamples, tolerance: float) -> PassBisection:
     """All passes off, and then halves. The later half goes first, as an early pass often only feeds the culprit."""
     profile = row.inquiry.profiles.get("head") if row.inquiry else None
     if not row.inquiry or not profile or not profile.passes:
-        return Search()
+        return PassBisection()
     suspects = tuple(name for name in dict.fromkeys(profile.passes) if (profile.pass_counts or {}).get(name) != 0)
     checks = {tuple(trial.disabled): trial.check for trial in row.inquiry.trials}
     base = worst_check(row.runs("base"))
@@ -37,13 +37,13 @@ def search_passes(row: RowSamples, tolerance: float) -> Search:
     def mends(check: OutputCheck | None) -> bool:
         return judge_accuracy(base, check, tolerance) not in ("unchecked", "broken", fault)
 
-    def first_to_mend(candidates: Sequence[tuple[str, ...]]) -> Search:
+    def first_to_mend(candidates: Sequence[tuple[str, ...]]) -> PassBisection:
         for candidate in candidates:
             if candidate not in checks:
-                return Search(next_trial=candidate)
+                return PassBisection(next_trial=candidate)
             if mends(checks[candidate]):
-                return Search(mended_by=candidate)
-        return Search(mended_by=())
+                return PassBisection(mended_by=candidate)
+        return PassBisection(mended_by=())
 
     found = first_to_mend([suspects] if suspects else [])
     if suspects in checks and checks[suspects] is None:  # the compiler doesn't work with so many passes off

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from bot.core.plan import OWN_SUFFIX, Items, Plan, Record, Role
+from bot.core.plan import ADDED_SUFFIX, Items, Plan, Record, Role
 from bot.core.samples import Failure, Machine, OutputCheck
 from bot.judge.accuracy import Accuracy, uncomparable_outputs
 from bot.judge.causes import Cause
@@ -63,7 +63,7 @@ class RowResult(Record):
         """A row of the base that wasn't compared may hide any slowdown. One that the head adds has none to hide."""
         if self.speed not in ("new", "unavailable"):
             return self.speed == "inconclusive"
-        return bool(self.head.flaky or ((self.base.failure or self.skipped) and not self.name.endswith(OWN_SUFFIX)))
+        return bool(self.head.flaky or ((self.base.failure or self.skipped) and not self.name.endswith(ADDED_SUFFIX)))
 
 
 class GeometricMean(Record):

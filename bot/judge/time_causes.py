@@ -16,7 +16,7 @@ _SMALLEST_SHARE = 0.1  # of the row's change, for a family of kernels
 _MOST_PLACES = 5
 
 
-class Place(Record):
+class KernelGroup(Record):
     """Kernels that do the same part of the model on the two sides: one place, or every place of a family."""
 
     name: str  # of its costliest kernel
@@ -34,8 +34,10 @@ class TimeCause(Record):
 
     added_seconds: float
     unexplained_seconds: float  # outside the kernels, or lost in the profile's noise
-    families: Items[Place]  # a family is every place with the same kinds of kernel; those that changed, most first
-    places: Items[Place]  # within those, the few that changed most
+    families: Items[
+        KernelGroup
+    ]  # a family is every place with the same kinds of kernel; those that changed, most first
+    places: Items[KernelGroup]  # within those, the few that changed most
 
 
 @dataclass
@@ -62,8 +64,8 @@ class _Group:
         estimate = Estimate.of((self.seconds("head", launches) - self.seconds("base", launches)).tolist())
         return estimate.mean if abs(estimate.mean) > estimate.margin(_CHANCE) else 0.0
 
-    def place(self, launches: int) -> Place:
-        return Place(
+    def place(self, launches: int) -> KernelGroup:
+        return KernelGroup(
             name=max(self.kernels["head"] or self.kernels["base"], key=lambda kernel: sum(kernel.seconds)).name,
             kinds={role: list(self.kinds(role)) for role in ROLES},
             kernels={role: len(self.kernels[role]) for role in ROLES},
@@ -97,7 +99,7 @@ def time_cause(base: Sequence[Kernel], head: Sequence[Kernel], seconds: Mapping[
         if part := groups if stands_out(_joined(groups)) else list(filter(stands_out, groups)):
             moved.append(part)
 
-    def most_first(places: list[Place]) -> list[Place]:
+    def most_first(places: list[KernelGroup]) -> list[KernelGroup]:
         return sorted(places, key=lambda place: -place.added_seconds * added_seconds)
 
     wholes = most_first([_joined(groups).place(launches) for groups in moved])

@@ -14,7 +14,7 @@ from bench_suite.suites import Row
 from bot.builds.environments import Build
 from bot.builds.isolation import UsedFiles, check_isolation
 from bot.core.plan import ROLES, Plan, Role
-from bot.core.samples import Inquiry, Launch, RowSamples, Samples, Trial
+from bot.core.samples import Diagnosis, Launch, RowSamples, Samples, Trial
 from bot.judge.schedule import LaunchStep, NextStep, ProfileStep, Schedule, TraceStep, TrialStep
 from bot.measure.adapters import ADAPTERS
 from bot.measure.client import Limits
@@ -41,7 +41,7 @@ class Grid:
     limits: Limits
 
 
-class Caches(contextlib.ExitStack):
+class CompileCaches(contextlib.ExitStack):
     """One folder for each side of each row: the first compile is cold, and no side can be handed the other's code."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class Caches(contextlib.ExitStack):
 
 
 def race(
-    grid: Grid, on_step: Callable[[Schedule, NextStep], None], caches: Caches, keep: tuple[Role, ...] = ()
+    grid: Grid, on_step: Callable[[Schedule, NextStep], None], caches: CompileCaches, keep: tuple[Role, ...] = ()
 ) -> Samples:
     """The sides in `keep` leave their compiled models in `caches`, for a later race."""
     schedule = Schedule(grid.samples)
@@ -75,7 +75,7 @@ def race(
 
 
 class _Runner:
-    def __init__(self, grid: Grid, name: str, caches: Caches) -> None:
+    def __init__(self, grid: Grid, name: str, caches: CompileCaches) -> None:
         self.plan, self.builds, self.caches = grid.samples.plan, grid.builds, caches
         self.row = grid.entries[name].row
         self.track = Track(
@@ -94,7 +94,7 @@ class _Runner:
         return row.with_launch(Launch(runs=runs, seconds=time.monotonic() - start, recompiled=step.recompile), failures)
 
     def diagnose(self, row: RowSamples, step: ProfileStep | TrialStep | TraceStep) -> RowSamples:
-        start, inquiry = time.monotonic(), row.inquiry or Inquiry(profiles={})
+        start, inquiry = time.monotonic(), row.inquiry or Diagnosis(profiles={})
         found: dict[str, object]
         with contextlib.ExitStack() as stack:
 

@@ -11,7 +11,7 @@ from bot.judge.results import Report
 from bot.nightly import commits
 from bot.nightly.changes import OF_SPEED, resolution_for, shows, symptoms_of
 from bot.nightly.racer import Racer
-from bot.nightly.records import Blame, Symptom
+from bot.nightly.records import Attribution, Symptom
 
 _ATTEMPTS = 2  # of a search whose culprit isn't confirmed
 _MOST_CULPRITS = 4  # of one symptom
@@ -23,38 +23,38 @@ class Bisector:
         self._racer, self._git = racer, racer.git
         self._prober = Prober(racer)
 
-    def blame(self, good: str, bad: str, symptoms: Sequence[Symptom]) -> list[Blame]:
+    def attribution(self, good: str, bad: str, symptoms: Sequence[Symptom]) -> list[Attribution]:
         """A commit that is found for one symptom is tried on the others, before they get a search of their own."""
-        blames: list[Blame] = []
+        attributions: list[Attribution] = []
         waiting = [(symptom, good) for symptom in symptoms]
         for _ in range(_MOST_CULPRITS * len(symptoms)):
             if not waiting:
                 break
             symptom, start = waiting[0]
-            blame = self._search(start, bad, symptom, [each for each, since in waiting[1:] if since == start])
-            blames.append(blame)
-            named = {each.name: each for each in blame.symptoms}
-            rests = [self._rest(each, named[each.name], blame, bad) for each, _ in waiting if each.name in named]
+            attribution = self._search(start, bad, symptom, [each for each, since in waiting[1:] if since == start])
+            attributions.append(attribution)
+            named = {each.name: each for each in attribution.symptoms}
+            rests = [self._rest(each, named[each.name], attribution, bad) for each, _ in waiting if each.name in named]
             waiting = [(each, since) for each, since in waiting if each.name not in named]
-            waiting += [(rest, blame.bad) for rest in rests if rest]
-        return blames + [_spread(start, bad, symptom) for symptom, start in waiting]
+            waiting += [(rest, attribution.bad) for rest in rests if rest]
+        return attributions + [_spread(start, bad, symptom) for symptom, start in waiting]
 
-    def _rest(self, whole: Symptom, part: Symptom, blame: Blame, bad: str) -> Symptom | None:
+    def _rest(self, whole: Symptom, part: Symptom, attribution: Attribution, bad: str) -> Symptom | None:
         """What is left of a change of speed after a culprit that explains only some of it."""
-        if blame.outcome == "spread" or blame.bad == bad or whole.change is None or part.change is None:
+        if attribution.outcome == "spread" or attribution.bad == bad or whole.change is None or part.change is None:
             return None
         left = math.log1p(whole.change) - math.log1p(part.change)
         if left * whole.change < 0 or abs(left) < self._racer.resolution / 2:
             return None
-        return _as_shown(self._racer.race(blame.bad, bad, whole.rows), whole)
+        return _as_shown(self._racer.race(attribution.bad, bad, whole.rows), whole)
 
-    def _search(self, good: str, bad: str, symptom: Symptom, others: Sequence[Symptom]) -> Blame:
+    def _search(self, good: str, bad: str, symptom: Symptom, others: Sequence[Symptom]) -> Attribution:
         for _ in range(_ATTEMPTS):
             before, suspects = self._narrow(good, bad, symptom)
             if len(suspects) == 1 and (parents := commits.parents(self._git, suspects[0])):
                 before = parents[0]
-            if blame := self._confirm(before, suspects, symptom, others):
-                return self._inside_merge(blame) or blame
+            if attribution := self._confirm(before, suspects, symptom, others):
+                return self._inside_merge(attribution) or attribution
             self._prober.forget()  # a probe may have taken a wrong turn
         return _spread(good, bad, symptom)
 
@@ -72,7 +72,7 @@ class Bisector:
 
     def _confirm(
         self, before: str, suspects: Sequence[str], symptom: Symptom, others: Sequence[Symptom]
-    ) -> Blame | None:
+    ) -> Attribution | None:
         """With a fresh race, which also looks for the cause."""
         # A geometric mean is of its own rows alone.
         others = [] if symptom.kind == "mean" else [each for each in others if each.kind != "mean"]
@@ -82,7 +82,7 @@ class Bisector:
         if not shows(report, symptom):
             return None
         described = commits.describe_line(self._git, last, len(suspects))
-        return Blame(
+        return Attribution(
             key=last,
             outcome="found" if len(suspects) == 1 else "untestable",
             symptoms=[shown for each in (symptom, *others) if (shown := _as_shown(report, each))],
@@ -93,20 +93,24 @@ class Bisector:
             evidence=report,
         )
 
-    def _inside_merge(self, blame: Blame) -> Blame | None:
+    def _inside_merge(self, attribution: Attribution) -> Attribution | None:
         """The commit on the merged branch, if a single one there has all the merge's symptoms."""
-        parents = commits.parents(self._git, blame.bad) if blame.culprit else []
+        parents = commits.parents(self._git, attribution.bad) if attribution.culprit else []
         if len(parents) != 2 or not (fork := self._git.ask("merge-base", *parents)):
             return None
-        if not self._prober.shows(fork, parents[1], blame.symptoms[0]):
+        if not self._prober.shows(fork, parents[1], attribution.symptoms[0]):
             return None
-        inner = self._search(fork, parents[1], blame.symptoms[0], blame.symptoms[1:])
-        alike = len(inner.symptoms) == len(blame.symptoms) and all(
+        inner = self._search(fork, parents[1], attribution.symptoms[0], attribution.symptoms[1:])
+        alike = len(inner.symptoms) == len(attribution.symptoms) and all(
             abs((outer.change or 0) - (each.change or 0)) < self._racer.resolution
-            for outer, each in zip(blame.symptoms, inner.symptoms, strict=True)
+            for outer, each in zip(attribution.symptoms, inner.symptoms, strict=True)
         )
         # Recovery and whatever is left to explain are measured on the main line.
-        return inner.model_copy(update={"good": blame.good, "bad": blame.bad}) if inner.culprit and alike else None
+        return (
+            inner.model_copy(update={"good": attribution.good, "bad": attribution.bad})
+            if inner.culprit and alike
+            else None
+        )
 
 
 def _next_probe(low: int, high: int, skipped: set[int]) -> int | None:
@@ -128,8 +132,8 @@ def _as_shown(report: Report, symptom: Symptom) -> Symptom | None:
     return next(same, symptom)
 
 
-def _spread(good: str, bad: str, symptom: Symptom) -> Blame:
-    return Blame(key=f"range-{good[:12]}-{bad[:12]}", outcome="spread", symptoms=[symptom], good=good, bad=bad)
+def _spread(good: str, bad: str, symptom: Symptom) -> Attribution:
+    return Attribution(key=f"range-{good[:12]}-{bad[:12]}", outcome="spread", symptoms=[symptom], good=good, bad=bad)
 
 
 _RACES = 2  # of one probe

@@ -12,7 +12,7 @@ from bot.nightly.bisect import Bisector
 from bot.nightly.changes import HARMLESS, OF_ACCURACY, OF_SPEED, symptoms_of
 from bot.nightly.plan import fetch_needed, plan_night, plan_past
 from bot.nightly.racer import Racer
-from bot.nightly.records import Blame, Commit, Run
+from bot.nightly.records import Attribution, Commit, Run
 from bot.nightly.results import join, record
 from bot.nightly.run import measure_night
 from bot.nightly.state import State
@@ -26,7 +26,7 @@ class Bisection(Record):
     outcome: Literal["found", "no-single-commit", "no-change", "inconclusive"]
     commit: str | None  # behind the first of the changes
     culprit: Commit | None
-    changes: list[Blame]
+    changes: list[Attribution]
     overall: Report  # BAD against GOOD
 
 
@@ -42,14 +42,18 @@ def bisect(racer: Racer, good: str, bad: str, metric: str | None) -> Bisection:
         is_clear = all(row.change is not None and row.speed != "inconclusive" for row in overall.rows)
         outcome: Literal["no-change", "inconclusive"] = "no-change" if is_clear else "inconclusive"
         return Bisection(outcome=outcome, commit=None, culprit=None, changes=[], overall=overall)
-    blames = Bisector(racer).blame(good_sha, bad_sha, symptoms)
-    behind_first = [blame for blame in blames if any(each.name == symptoms[0].name for each in blame.symptoms)]
+    attributions = Bisector(racer).attribution(good_sha, bad_sha, symptoms)
+    behind_first = [
+        attribution
+        for attribution in attributions
+        if any(each.name == symptoms[0].name for each in attribution.symptoms)
+    ]
     culprit = behind_first[0].culprit if len(behind_first) == 1 else None
     return Bisection(
         outcome="found" if culprit else "no-single-commit",
         commit=culprit.sha if culprit else None,
         culprit=culprit,
-        changes=blames,
+        changes=attributions,
         overall=overall,
     )
 

@@ -9,7 +9,7 @@ from bot.core.samples import Samples
 from bot.judge.results import Report, RowResult
 from bot.judge.verdicts import judge
 from bot.nightly.changes import HARMLESS, symptoms_of
-from bot.nightly.plan import Task
+from bot.nightly.plan import RowPlan
 from bot.nightly.racer import Racer
 from bot.nightly.records import Point, Race, Symptom
 
@@ -24,7 +24,7 @@ class Steps:
     lost: dict[str, str]  # why each row that should have been compared was not
 
 
-def race_steps(racer: Racer, head: str, tasks: Sequence[Task]) -> Steps:
+def race_steps(racer: Racer, head: str, tasks: Sequence[RowPlan]) -> Steps:
     """The tasks share a base."""
     base, by_name = tasks[0].base, {task.row: task for task in tasks}
     samples = racer.samples(base, head, list(by_name))
@@ -70,7 +70,7 @@ def _doubts(row: RowResult) -> list[str]:
     return [row.speed] if row.speed in ("inconclusive", "new", "unavailable") else []
 
 
-def _why_lost(task: Task, row: RowResult, model: str | None, *, no_row_ran: bool) -> str | None:
+def _why_lost(task: RowPlan, row: RowResult, model: str | None, *, no_row_ran: bool) -> str | None:
     """A base is excused only from a model that it has never run."""
     if row.skipped:
         return "the machine has too few cores" if task.model else None
@@ -84,7 +84,7 @@ def _why_lost(task: Task, row: RowResult, model: str | None, *, no_row_ran: bool
     return f"{task.base[:7]} failed to {failure.stage}: {failure.message}" if is_lost else None
 
 
-def _point(samples: Samples, task: Task, row: RowResult, symptoms: Sequence[Symptom], *, is_agreed: bool) -> Point:
+def _point(samples: Samples, task: RowPlan, row: RowResult, symptoms: Sequence[Symptom], *, is_agreed: bool) -> Point:
     measured, kernels = samples.row(row.name), Counter[str]()
     profile = measured.inquiry.profiles.get("head") if measured.inquiry else None
     for kernel in (profile and profile.kernels) or []:

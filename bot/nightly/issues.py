@@ -23,13 +23,15 @@ def announce(github: Client, state: State, run: Run) -> None:
     """What is learnt goes into the run and the state at once, so that a later failure doesn't lose it."""
     tracker = Tracker(github)
     for key, regression in state.open.items():
-        culprit = regression.blames[0].culprit
-        has_news = regression.issue is None or any(blame.key == key for blame in run.found)
+        culprit = regression.attributions[0].culprit
+        has_news = regression.issue is None or any(attribution.key == key for attribution in run.found)
         pull = github.merged_pull(culprit.sha) if culprit and has_news else None
         thread = Thread(github, pull) if pull else None
         accepted = list(_accepted_in(thread, regression)) if thread else []
         if tracker.is_declined(key):  # whoever closed it has not seen what this run found
-            unseen = {symptom.name for blame in run.found if blame.key == key for symptom in blame.symptoms}
+            unseen = {
+                symptom.name for attribution in run.found if attribution.key == key for symptom in attribution.symptoms
+            }
             accepted += [name for name in regression.open if name not in unseen and name not in accepted]
         if accepted:
             run.accepted.setdefault(key, []).extend(accepted)
@@ -55,10 +57,16 @@ def announce(github: Client, state: State, run: Run) -> None:
 
 def _accepted_in(thread: Thread, regression: Regression) -> Iterator[str]:
     given = acceptances(thread)
-    shown = {id(blame): findings_of(blame.evidence) for blame in regression.blames if blame.evidence}
-    for name, (symptom, blame) in regression.open.items():
+    shown = {
+        id(attribution): findings_of(attribution.evidence)
+        for attribution in regression.attributions
+        if attribution.evidence
+    }
+    for name, (symptom, attribution) in regression.open.items():
         row = "" if symptom.kind == "mean" else symptom.rows[0]
-        own = [finding for finding in shown.get(id(blame), []) if (finding.row, finding.kind) == (row, symptom.kind)]
+        own = [
+            finding for finding in shown.get(id(attribution), []) if (finding.row, finding.kind) == (row, symptom.kind)
+        ]
         if own and accepted_by(own, given):
             yield name
 

@@ -16,7 +16,7 @@ from bot.nightly.storage import Folder
 from bot.system.git import Git, GitError
 
 
-class Task(Record):
+class RowPlan(Record):
     row: str
     shard: int
     base: str
@@ -40,7 +40,7 @@ class Watch(Record):
 class Night(Record):
     commit: Commit
     anchor: str | None  # None for a commit in the past
-    tasks: list[Task]
+    tasks: list[RowPlan]
     watches: list[Watch]
     drift_key: str  # for rows that are found to drift tonight
 
@@ -77,7 +77,7 @@ def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = N
         # A new row starts where it is first due: older steps, which may be accepted, are not held against it.
         start = start or Start(commit.sha if state.head else anchor)
         drift = _drift(anchor, start.drift, follows_anchor) if start.drift else None
-        task = Task(
+        task = RowPlan(
             row=name,
             shard=index % shards + 1,
             base=start.base,
@@ -90,9 +90,11 @@ def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = N
         )
         tasks.append(task)
     watches = [
-        Watch(key=key, symptom=symptom, good=blame.good, setup=_setup(state, regression.suite, racer.suite, symptom))
+        Watch(
+            key=key, symptom=symptom, good=attribution.good, setup=_setup(state, regression.suite, racer.suite, symptom)
+        )
         for key, regression in state.open.items()
-        for symptom, blame in regression.open.values()
+        for symptom, attribution in regression.open.values()
     ]
     drifting = (watch.key for watch in watches if watch.symptom.kind == "drift")
     key = next(drifting, f"drift-{commit.sha[:12]}")
@@ -100,7 +102,7 @@ def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = N
 
 
 def plan_past(racer: Racer, base: str, sha: str) -> Night:
-    tasks = [Task(row=name, shard=1, base=base, drift=None, reported=[]) for name in racer.rows]
+    tasks = [RowPlan(row=name, shard=1, base=base, drift=None, reported=[]) for name in racer.rows]
     return Night(commit=commits.describe(racer.git, sha), anchor=None, tasks=tasks, watches=[], drift_key="")
 
 

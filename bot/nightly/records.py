@@ -39,10 +39,10 @@ class Symptom(Record):
         return f"{self.kind}:{','.join(self.rows)}"
 
 
-class Blame(Record):
+class Attribution(Record):
     """Some symptoms, and where between two commits they come from."""
 
-    key: Key  # blames with one key share an issue
+    key: Key  # attributions with one key share an issue
     outcome: Literal["found", "untestable", "spread"]
     symptoms: Annotated[Items[Symptom], Field(min_length=1)]
     good: Sha
@@ -110,7 +110,7 @@ class Results(Record):
     commit: Commit
     points: Items[Point] = Field(default_factory=list)
     races: Items[Race] = Field(default_factory=list)
-    found: Items[Blame] = Field(default_factory=list)
+    found: Items[Attribution] = Field(default_factory=list)
     recovered: Keyed[Key, Items[str]] = Field(default_factory=dict)  # the names of symptoms
     errors: Items[str] = Field(default_factory=list)
     lost: Items[RowName] = Field(default_factory=list)  # their base is gone, or no longer runs them
@@ -154,7 +154,7 @@ class Run(Results):
     @property
     def regressions(self) -> set[str]:
         """The keys of those that it found, unless they were accepted at once."""
-        names = ((blame.key, symptom.name) for blame in self.found for symptom in blame.symptoms)
+        names = ((attribution.key, symptom.name) for attribution in self.found for symptom in attribution.symptoms)
         return {key for key, name in names if name not in self.accepted.get(key, ())}
 
     @computed_field  # type: ignore[prop-decorator]

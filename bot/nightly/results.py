@@ -39,7 +39,7 @@ def join(racer: Racer, night: Night, shards: Sequence[Results], errors: Sequence
         points=[points[name] for name in due if name in points],
         gaps=[name for name in due if name not in points],
         races=[race for shard in shards for race in shard.races],
-        found=[blame for shard in shards for blame in shard.found],
+        found=[attribution for shard in shards for attribution in shard.found],
         recovered=recovered,
         lost=[name for shard in shards for name in shard.lost],
         unclear_drift=[name for shard in shards for name in shard.unclear_drift],

@@ -11,9 +11,9 @@ from bot.nightly.bisect import Bisector
 from bot.nightly.changes import resolution_for, shows
 from bot.nightly.confirmation import race_steps
 from bot.nightly.drift import race_drift
-from bot.nightly.plan import Night, Task
+from bot.nightly.plan import Night, RowPlan
 from bot.nightly.racer import RACE_ERRORS, Racer
-from bot.nightly.records import Blame, Point, Results, Symptom
+from bot.nightly.records import Attribution, Point, Results, Symptom
 from bot.system.environment import scrub
 
 _PEER_RESOLUTION = 0.05
@@ -23,7 +23,7 @@ _WAY_OUT = "If that lasts, set `anchor` in the config, or --anchor, to a commit 
 
 def measure_night(racer: Racer, night: Night) -> Results:
     """A part that fails is noted and leaves a gap; the rest goes on."""
-    results, by_base = Results(commit=night.commit), defaultdict[str, list[Task]](list)
+    results, by_base = Results(commit=night.commit), defaultdict[str, list[RowPlan]](list)
     for task in night.tasks:
         by_base[task.base].append(task)
     for base, tasks in by_base.items():
@@ -33,10 +33,12 @@ def measure_night(racer: Racer, night: Night) -> Results:
         with _noting(results):
             steps = race_steps(racer, night.commit.sha, tasks)
             # Before anything is kept: if the search breaks off, the next night must meet the step again.
-            blames = Bisector(racer).blame(base, night.commit.sha, steps.regressions) if night.anchor else []
+            attributions = (
+                Bisector(racer).attribution(base, night.commit.sha, steps.regressions) if night.anchor else []
+            )
             results.points.extend(steps.points)
             results.races.extend(steps.races)
-            results.found.extend(blames)
+            results.found.extend(attributions)
             _add_lost(results, steps.lost)
     if night.anchor and results.points:
         with _noting(results):
@@ -102,7 +104,9 @@ def _add_drift(racer: Racer, night: Night, anchor: str, results: Results) -> Non
     for name in drifts.recovered:
         results.recovered.setdefault(watched[name].key, []).append(watched[name].symptom.name)
     if symptoms := [Symptom(kind="drift", rows=(name,), change=drifts.rows[name].change) for name in drifts.sunk]:
-        results.found.append(Blame(key=night.drift_key, outcome="spread", symptoms=symptoms, good=anchor, bad=head))
+        results.found.append(
+            Attribution(key=night.drift_key, outcome="spread", symptoms=symptoms, good=anchor, bad=head)
+        )
 
 
 def _with_peers(racer: Racer, head: str, points: Sequence[Point]) -> list[Point]:

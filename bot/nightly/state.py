@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from bot.nightly.records import Blame, Commit, Drift, Point, Run, Symptom
+from bot.nightly.records import Attribution, Commit, Drift, Point, Run, Symptom
 
 FAILURES_FOR_AN_ISSUE = 3
 
@@ -30,10 +30,10 @@ class Start:
 
 @dataclass
 class Regression:
-    """The blames that share a key, and so an issue."""
+    """The attributions that share a key, and so an issue."""
 
-    blames: list[Blame] = field(default_factory=list)
-    open: dict[str, tuple[Symptom, Blame]] = field(default_factory=dict)  # by the symptom's name
+    attributions: list[Attribution] = field(default_factory=list)
+    open: dict[str, tuple[Symptom, Attribution]] = field(default_factory=dict)  # by the symptom's name
     recovered_at: Commit | None = None
     issue: str | None = None
     suite: str = ""  # of the run that last added to it
@@ -110,11 +110,11 @@ class State:
             row = RowState(run.commit.sha, point, point.drift, model)
             self.rows[point.name] = self._by_suite[suite, point.name] = row
             self._starts.pop(point.name, None)
-        for blame in run.found:
-            regression = self.regressions.setdefault(blame.key, Regression())
-            regression.blames.append(blame)
+        for attribution in run.found:
+            regression = self.regressions.setdefault(attribution.key, Regression())
+            regression.attributions.append(attribution)
             regression.suite = suite
-            regression.open |= {symptom.name: (symptom, blame) for symptom in blame.symptoms}
+            regression.open |= {symptom.name: (symptom, attribution) for symptom in attribution.symptoms}
         for key, names in run.recovered.items():
             if self._close(key, names):
                 self.regressions[key].recovered_at = run.commit
@@ -133,7 +133,7 @@ class State:
         """Those that a later run may race."""
         rows: list[RowState | Start] = [*self._by_suite.values(), *self._starts.values()]
         references = {row.drift.reference for row in rows if row.drift}
-        good = {blame.good for regression in self.open.values() for _, blame in regression.open.values()}
+        good = {attribution.good for regression in self.open.values() for _, attribution in regression.open.values()}
         anchors = [self.anchor] if self.anchor else [run.commit.sha for run in self.failures[:1]]
         return {*(row.base for row in rows), *references, *good, *anchors}
 

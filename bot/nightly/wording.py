@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bot.judge.results import Report, Verdict
-from bot.nightly.records import Blame, Commit, Kind, Run, Symptom
+from bot.nightly.records import Attribution, Commit, Kind, Run, Symptom
 from bot.nightly.state import Regression, State
 from bot.report import figures
 from bot.report.comparison import comparison_page
@@ -49,13 +49,13 @@ def symptoms_line(symptoms: Sequence[Symptom]) -> list[Span]:
     return listing(map(symptom_line, symptoms), 6)
 
 
-def origin_line(blame: Blame) -> list[Span]:
-    if blame.culprit:
-        return ["The commit is ", *_commit(blame.culprit), "."]
-    if blame.candidates:
-        suspects = listing(map(_commit, blame.candidates), 6)
+def origin_line(attribution: Attribution) -> list[Span]:
+    if attribution.culprit:
+        return ["The commit is ", *_commit(attribution.culprit), "."]
+    if attribution.candidates:
+        suspects = listing(map(_commit, attribution.candidates), 6)
         return ["No single commit can be named, as only the last of these gave a result: ", *suspects, "."]
-    span: list[Span] = [Quoted(blame.good[:7]), " and ", Quoted(blame.bad[:7])]
+    span: list[Span] = [Quoted(attribution.good[:7]), " and ", Quoted(attribution.bad[:7])]
     return ["No single commit causes it: it builds up between ", *span, "."]
 
 
@@ -93,7 +93,10 @@ def night_page(run: Run, state: State) -> Page:
         for point in run.points
     ]
     notes = [
-        Note([*symptoms_line(each.symptoms), ". ", *origin_line(each.blames[0])], title=[f"Open, as {_short(key)}: "])
+        Note(
+            [*symptoms_line(each.symptoms), ". ", *origin_line(each.attributions[0])],
+            title=[f"Open, as {_short(key)}: "],
+        )
         for key, each in state.open.items()
     ]
     table = Table([*columns, Column("Accuracy", "left")], cells)
@@ -114,29 +117,35 @@ def trouble_notes(run: Run) -> Iterator[Note]:
         yield Note([Quoted(error[:1000])], title=["Error: "])
 
 
-def bisect_page(overall: Report, blames: Sequence[Blame], culprit: Commit | None) -> Page:
-    notes = [Note([*symptoms_line(blame.symptoms), ". ", *origin_line(blame)]) for blame in blames]
-    shown = comparison_page(next((blame.evidence for blame in blames if blame.evidence), overall))
+def bisect_page(overall: Report, attributions: Sequence[Attribution], culprit: Commit | None) -> Page:
+    notes = [
+        Note([*symptoms_line(attribution.symptoms), ". ", *origin_line(attribution)]) for attribution in attributions
+    ]
+    shown = comparison_page(
+        next((attribution.evidence for attribution in attributions if attribution.evidence), overall)
+    )
     if culprit:
         headline = f"The commit is {culprit.sha}"
     else:
-        headline = "No single commit is behind the change" if blames else "No change was shown, so nothing was bisected"
+        headline = (
+            "No single commit is behind the change" if attributions else "No change was shown, so nothing was bisected"
+        )
     return replace(shown, tone="good" if culprit else "unsure", headline=headline, notes=[*notes, *shown.notes])
 
 
 def issue_title(regression: Regression) -> str:
     first, *others = regression.symptoms
     text = "".join(span if isinstance(span, str) else span.text for span in symptom_line(first))
-    culprit = regression.blames[0].culprit
+    culprit = regression.attributions[0].culprit
     return text + (f", and {len(others)} more" if others else "") + (f" since {culprit.sha[:7]}" if culprit else "")
 
 
 def issue_page(regression: Regression) -> Page:
-    first = regression.blames[0]
+    first = regression.attributions[0]
     # GitHub links a bare SHA.
     summary = [*symptoms_line(regression.symptoms), ". ", *origin_line(first), f" Range: {first.good}...{first.bad}"]
     closing = Note(["This issue closes by itself on recovery. To accept the change, close it as not planned."])
-    shown = [comparison_page(blame.evidence) for blame in regression.blames if blame.evidence]
+    shown = [comparison_page(attribution.evidence) for attribution in regression.attributions if attribution.evidence]
     if not shown:
         rows = ",".join(dict.fromkeys(row for symptom in regression.symptoms for row in symptom.rows))
         command = shlex.join(["perfbot", "compare", first.good[:12], first.bad[:12], "--models", rows])

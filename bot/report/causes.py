@@ -6,7 +6,7 @@ from bot.core.plan import ROLES
 from bot.judge.causes import Cause, PassChange
 from bot.judge.pass_bisection import WRONG
 from bot.judge.results import Report, RowResult
-from bot.judge.time_causes import Place, TimeCause
+from bot.judge.time_causes import KernelGroup, TimeCause
 from bot.report import figures
 from bot.report.page import Column, Line, Note, Quoted, Span, Table, listing, name
 
@@ -73,7 +73,7 @@ def _on_time(row: RowResult, time: TimeCause | None, passes: Line) -> Note:
     return Note(line, table=Table(_COLUMNS, rows) if rows else None, title=title)
 
 
-def _kernels(place: Place) -> list[Span]:
+def _kernels(place: KernelGroup) -> list[Span]:
     def side(count: int, kinds: Sequence[str]) -> list[Span]:
         listed = listing(([Quoted(kind)] for kind in kinds), most=3)
         if len(kinds) > 1:

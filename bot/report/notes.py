@@ -5,7 +5,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from bot.core.plan import OWN_SUFFIX, ROLES, Plan
+from bot.core.plan import ADDED_SUFFIX, ROLES, Plan
 from bot.core.samples import UNCOMPARABLE, Failure, OutputCheck
 from bot.core.values import format_option
 from bot.judge.accuracy import is_unsteady, new_overwrites
@@ -85,7 +85,7 @@ def reproduce_command(plan: Plan, rows: Sequence[str]) -> str:
         steps += [f"git merge --no-ff --no-edit {commit[:12]}" for commit in plan.merged[1:]]
         sides = ["HEAD^", "HEAD"]
     words = ["perfbot", "compare", *sides]
-    models = ",".join(dict.fromkeys(row.removesuffix(OWN_SUFFIX) for row in rows))
+    models = ",".join(dict.fromkeys(row.removesuffix(ADDED_SUFFIX) for row in rows))
     words += ["--suite", plan.suite, *(["--models", models] if models else [])]
     words += ["--resolution", figures.resolution(plan.resolution)]
     for role in ROLES:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from bot.compare.request import Peer, Request
 from bot.core.plan import Goal, Options, Record, Role
@@ -23,7 +23,7 @@ class _Asked(Record):
     shards: int
     base_options: Options
     head_options: Options
-    own_rows: bool
+    added_rows: bool = Field(validation_alias=AliasChoices("added_rows", "own_rows"))  # as version 1 stored it
     head_alone: bool
     goal: Goal
     explain: bool

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench_suite.cache import cache_root, eviction_lock, remove
-from bench_suite.seals import sealed_size
+from bench_suite.checksums import finished_size
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Quota:
     patterns: tuple[str, ...]
     most_folders: int
     most_bytes: int
@@ -28,28 +28,28 @@ class Shelf:
         return sorted(dates, key=lambda path: -dates[path])
 
     def sizes(self) -> list[int]:
-        return [size for size in map(sealed_size, self.folders()) if size is not None]
+        return [size for size in map(finished_size, self.folders()) if size is not None]
 
 
-BUILDS = Shelf(("builds/files/*",), 12, 10 * 2**30)
-MODELS = Shelf(("cases/*", "downloads/*"), 5000, 20 * 2**30)
-_NOTES = Shelf(("hashes/*", "external-data/*", f"builds/{'?' * 32}"), 1000, 2**30)  # small, and quickly made again
-_LEFTOVERS = Shelf(("workers/*",), 0, 0)  # as after a power cut
-_SHELVES = (BUILDS, MODELS, _NOTES, _LEFTOVERS)
+BUILDS = Quota(("builds/files/*",), 12, 10 * 2**30)
+MODELS = Quota(("cases/*", "downloads/*"), 5000, 20 * 2**30)
+_NOTES = Quota(("hashes/*", "external-data/*", f"builds/{'?' * 32}"), 1000, 2**30)  # small, and quickly made again
+_LEFTOVERS = Quota(("workers/*",), 0, 0)  # as after a power cut
+_QUOTAS = (BUILDS, MODELS, _NOTES, _LEFTOVERS)
 
 
 @contextlib.contextmanager
 def cache_in_use() -> Iterator[None]:
     """Nothing that is made or used within this is evicted before it ends."""
     with eviction_lock():
-        ticket = cache_root() / "locks" / f"run-{secrets.token_hex(8)}"
-        held = ticket.open("x")
+        marker = cache_root() / "locks" / f"run-{secrets.token_hex(8)}"
+        held = marker.open("x")
         fcntl.flock(held, fcntl.LOCK_EX)
     with held:
         try:
             yield
         finally:
-            ticket.unlink(missing_ok=True)
+            marker.unlink(missing_ok=True)
 
 
 def trim_cache() -> None:
@@ -61,38 +61,38 @@ def trim_cache() -> None:
 def clear_cache() -> bool:
     """Says whether a run was under way, whose folders have stayed."""
     with eviction_lock():
-        if not (is_in_use := _evict(Shelf.folders)):
-            remove(cache_root() / "builds" / "ccache")  # it is on no shelf, as it keeps to a limit of its own
+        if not (is_in_use := _evict(Quota.folders)):
+            remove(cache_root() / "builds" / "ccache")  # it has no quota, as it keeps to a limit of its own
     return is_in_use
 
 
-def _evict(doomed: Callable[[Shelf], Iterable[Path]]) -> bool:
+def _evict(doomed: Callable[[Quota], Iterable[Path]]) -> bool:
     """Says whether a run is under way."""
     in_use_from = min(_starts_of_runs(), default=math.inf)
-    for shelf in _SHELVES:
-        for folder in doomed(shelf):
+    for quota in _QUOTAS:
+        for folder in doomed(quota):
             with contextlib.suppress(FileNotFoundError):
                 if folder.lstat().st_mtime_ns < in_use_from:
                     remove(folder)
     return in_use_from < math.inf
 
 
-def _excess(shelf: Shelf) -> Iterator[Path]:
+def _excess(quota: Quota) -> Iterator[Path]:
     """Those past a limit, and those that were never finished."""
     count = total = 0
-    for folder in shelf.folders():
-        if (size := sealed_size(folder)) is not None:
+    for folder in quota.folders():
+        if (size := finished_size(folder)) is not None:
             count, total = count + 1, total + size
-        if size is None or count > shelf.most_folders or total > shelf.most_bytes:
+        if size is None or count > quota.most_folders or total > quota.most_bytes:
             yield folder
 
 
 def _starts_of_runs() -> Iterator[int]:
-    """A ticket that can be locked was left by a run that was killed."""
-    for ticket in (cache_root() / "locks").glob("run-*"):
-        with contextlib.suppress(FileNotFoundError), ticket.open() as file:
+    """A marker that can be locked was left by a run that was killed."""
+    for marker in (cache_root() / "locks").glob("run-*"):
+        with contextlib.suppress(FileNotFoundError), marker.open() as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                ticket.unlink()
+                marker.unlink()
             except BlockingIOError:
-                yield ticket.stat().st_mtime_ns
+                yield marker.stat().st_mtime_ns

@@ -6,8 +6,8 @@ import numpy as np
 
 from bot.core.plan import Plan, PlannedRow, Side
 from bot.core.samples import (
+    Diagnosis,
     Failure,
-    Inquiry,
     Kernel,
     Launch,
     Machine,
@@ -65,7 +65,7 @@ def profile(*kernels, **hooks):
 
 
 def inquiry(base, head, **found):
-    return Inquiry(profiles={"base": base, "head": head}, **found)
+    return Diagnosis(profiles={"base": base, "head": head}, **found)
 
 
 def samples(*rows, **fields):

@@ -126,11 +126,15 @@ class _Site:
             if not run.past:
                 self.last = run
                 self.latest |= {point.name: point for point in run.points if point.rate}
-            for blame in run.found:
-                for row in {row for symptom in blame.symptoms for row in symptom.rows}:
-                    self.culprits.setdefault((run.id, row), []).extend([blame.culprit] if blame.culprit else [])
+            for attribution in run.found:
+                for row in {row for symptom in attribution.symptoms for row in symptom.rows}:
+                    self.culprits.setdefault((run.id, row), []).extend(
+                        [attribution.culprit] if attribution.culprit else []
+                    )
             self.listed.append(_Listed(run.id, run.recorded, run.commit, run.verdict, wording.night_headline(run)))
             races: list[tuple[str, Page]] = [(race.purpose, comparison_page(race.report)) for race in run.races]
-            races += [("culprit", comparison_page(blame.evidence)) for blame in run.found if blame.evidence]
+            races += [
+                ("culprit", comparison_page(attribution.evidence)) for attribution in run.found if attribution.evidence
+            ]
             self.write("run.html", f"runs/{run.id}.html", run=run, races=races)
             yield run

@@ -42,7 +42,7 @@ class _Reporter(TextProgress):
 
 
 def _measure(order: Order, task: Task, send: Callable[[Message], None]) -> Samples:
-    def before_own_rows() -> None:
+    def before_added_rows() -> None:
         if order.cache_is_shared:
             raise _NeedsOwnCache
 
@@ -50,7 +50,7 @@ def _measure(order: Order, task: Task, send: Callable[[Message], None]) -> Sampl
         task.request(order.clone),
         sandboxes={role: Sandbox(owner, order.system) for role, owner in task.owners.items()},
         earlier=order.earlier,
-        before_own_rows=before_own_rows,
+        before_added_rows=before_added_rows,
     )
     return pipeline.measure(request, _Reporter(send))
 

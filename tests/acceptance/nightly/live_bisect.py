@@ -41,9 +41,9 @@ def attempt(seed: int) -> bool:
         start = time.monotonic()
         run = repository.perfbot("bisect", commits[0], commits[-1], "--models", "toy", "--format", "json")
     named = sorted(
-        (symptom["kind"], commits.index(blame["culprit"]["sha"]) if blame["culprit"] else -1)
-        for blame in run.report["changes"]
-        for symptom in blame["symptoms"]
+        (symptom["kind"], commits.index(attribution["culprit"]["sha"]) if attribution["culprit"] else -1)
+        for attribution in run.report["changes"]
+        for symptom in attribution["symptoms"]
     )
     is_right = named == [("broken", wrong), ("slower", slowdown)] and run.report["commit"] == commits[slowdown]
     print(

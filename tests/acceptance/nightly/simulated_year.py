@@ -44,17 +44,17 @@ def main(noise: str = "busy", seed: str = "0") -> bool:
             accept = [key for key in state.open if day - opened[key] >= NIGHTS_TO_ACCEPT]
             run = record(join(world.racer, night, shards), state, world.history, world.git, None, accept)
             world.races.clear()
-            for blame in run.found:
-                opened.setdefault(blame.key, day)
-                for symptom in blame.symptoms:
+            for attribution in run.found:
+                opened.setdefault(attribution.key, day)
+                for symptom in attribution.symptoms:
                     row = symptom.rows[0]
-                    if symptom.kind == "slower" and planted.get(blame.key) == row:
-                        named.add(blame.key)
+                    if symptom.kind == "slower" and planted.get(attribution.key) == row:
+                        named.add(attribution.key)
                     elif symptom.kind == "drift" and day >= drifts.get(row, NIGHTS):
                         drift_seen.setdefault(row, 1.002 ** min(40, day - drifts[row] + 1) - 1)
                     else:
-                        false_issues.add(blame.key)
-                        print(f"night {day}: false: {symptom}, {blame.outcome}")
+                        false_issues.add(attribution.key)
+                        print(f"night {day}: false: {symptom}, {attribution.outcome}")
     print(f"Steps of 3% found, with the right commit: {len(named)} of {len(planted)}")
     print(f"Drifts reported: {len(drift_seen)} of {len(drifts)}, at", *(f"{size:.1%}" for size in drift_seen.values()))
     print(f"False issues: {len(false_issues)}")

@@ -94,7 +94,7 @@ def test_commits_in_the_commands(make_repository, matmul_model, tmp_path, count,
     assert run.report["commit"] == sha
     with timed(f"{count} commits, a night that bisects them all"):
         run = repository.perfbot("nightly", *history, "--format", "json")
-    assert [blame["key"] for blame in run.report["found"]] == [sha]
+    assert [attribution["key"] for attribution in run.report["found"]] == [sha]
     with timed(f"{count} commits, a night with nothing new"):
         assert repository.perfbot("nightly", *history).returncode == 0
     with timed(f"{count} commits, dashboard"):

@@ -10,7 +10,7 @@ from bot.github.comment_state import Standing, rule
 from bot.github.jobs import Job, Run, Ticket
 from bot.github.outcomes import WAITING
 from bot.github.results import outcome_of
-from bot.judge.added_rows import judge_with_own_rows
+from bot.judge.added_rows import judge_with_added_rows
 from bot.report.comparison import comparison_page
 from bot.report.truncation import fit
 from tests.bot.github.project import HARMLESS
@@ -24,7 +24,7 @@ WRONG, BASE_FAILS = row("a", head={"error": 0.01}), {"base": CRASH}
 
 
 def report(*rows):
-    return judge_with_own_rows([samples(*rows)])
+    return judge_with_added_rows([samples(*rows)])
 
 
 def state(rows, fail_on=ALL, accepted=()):

@@ -4,7 +4,7 @@ import pytest
 
 from bench_suite.errors import SuiteError
 from bench_suite.suites import Row, load_suite
-from bot.judge.added_rows import own_rows
+from bot.judge.added_rows import added_rows
 
 
 def test_only_added_and_edited_rows_are_its_own(make_repository, matmul_model, tmp_path, monkeypatch):
@@ -18,7 +18,7 @@ def test_only_added_and_edited_rows_are_its_own(make_repository, matmul_model, t
     other_opset = matmul_model.SerializeToString()[:-1] + b"\x12"
     head.write({"new_file.onnx": other_opset, "bench_suite/skeletons/novel.onnx.xz": ""})
 
-    own = own_rows(load_suite("suite.toml", base.root), load_suite("suite.toml", head.root), head.root)
+    own = added_rows(load_suite("suite.toml", base.root), load_suite("suite.toml", head.root), head.root)
 
     assert [row.name for row in own] == ["looser", "new_file", "added"]
 
@@ -26,6 +26,6 @@ def test_only_added_and_edited_rows_are_its_own(make_repository, matmul_model, t
 def test_a_row_of_its_own_cannot_name_a_file_outside_the_repository(tmp_path):
     shared = Row(name="shared", source=str(tmp_path / "elsewhere.onnx"))
 
-    assert own_rows([shared], [shared], tmp_path / "head") == []
+    assert added_rows([shared], [shared], tmp_path / "head") == []
     with pytest.raises(SuiteError, match="outside the repository"):
-        own_rows([], [shared], tmp_path / "head")
+        added_rows([], [shared], tmp_path / "head")

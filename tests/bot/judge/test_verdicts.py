@@ -9,7 +9,7 @@ from bot.core.errors import InputError
 from bot.core.plan import Side
 from bot.core.samples import OPENING, UNCOMPARABLE, Failure, RowSamples, Trial
 from bot.github.acceptance import findings_of
-from bot.judge.added_rows import judge_with_own_rows
+from bot.judge.added_rows import judge_with_added_rows
 from bot.judge.peers import judge_peers
 from bot.judge.schedule import LaunchStep
 from bot.judge.verdicts import judge, judge_shard
@@ -103,7 +103,7 @@ def test_a_base_that_fails_after_working_clears_nothing():
     ],
 )
 def test_a_row_that_is_flaky_or_was_not_compared_cannot_pass(odd):
-    report = judge_with_own_rows([samples(odd, row("b", 0.2))])
+    report = judge_with_added_rows([samples(odd, row("b", 0.2))])
     assert report.verdict == "inconclusive"
     assert [finding.row for finding in findings_of(report) if finding.verdict == "inconclusive"] == [odd.name]
 

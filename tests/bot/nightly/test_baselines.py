@@ -17,7 +17,7 @@ def night(world, *options):
 
 
 def culprits(run):
-    return [(blame["culprit"]["sha"], blame["symptoms"][0]["rows"]) for blame in run["found"]]
+    return [(attribution["culprit"]["sha"], attribution["symptoms"][0]["rows"]) for attribution in run["found"]]
 
 
 def spoil(world, commit, **faults):

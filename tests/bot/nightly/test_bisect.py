@@ -8,7 +8,8 @@ from bot.report.markdown import render_markdown
 
 def named(result):
     return [
-        (blame.culprit and blame.culprit.sha, [symptom.name for symptom in blame.symptoms]) for blame in result.changes
+        (attribution.culprit and attribution.culprit.sha, [symptom.name for symptom in attribution.symptoms])
+        for attribution in result.changes
     ]
 
 
@@ -58,9 +59,9 @@ def test_a_culprit_behind_an_unbuildable_commit_is_not_guessed(world):
 def test_a_long_stretch_that_does_not_build_is_not_built_commit_by_commit(world, place, most_races):
     line = [world.commit(a=1.1 if index == place else 1, builds=not 10 <= index < 110) for index in range(120)]
 
-    [blame] = world.bisect().changes
+    [attribution] = world.bisect().changes
 
-    suspects = [each.sha for each in blame.candidates or [blame.culprit]]
+    suspects = [each.sha for each in attribution.candidates or [attribution.culprit]]
     assert suspects == (line[10:111] if place == 60 else [line[place]])
     assert len(world.races) <= most_races
 

@@ -8,7 +8,10 @@ from bot.nightly.run import measure_night
 
 
 def found(run):
-    return [(blame.culprit and blame.culprit.sha, [each.name for each in blame.symptoms]) for blame in run.found]
+    return [
+        (attribution.culprit and attribution.culprit.sha, [each.name for each in attribution.symptoms])
+        for attribution in run.found
+    ]
 
 
 def table(world):
@@ -133,7 +136,7 @@ def test_drift_is_seen_through_steps_up_and_down_and_accepting_it_starts_afresh(
     for step in (1, 1.2, 0.5, 1, 1, 1):
         world.commit(a=1.0055)
         world.commit(a=1.0055 if step == 1 else step)
-        reported.append([symptom.kind for blame in world.night().found for symptom in blame.symptoms])
+        reported.append([symptom.kind for attribution in world.night().found for symptom in attribution.symptoms])
     assert reported == [[], ["slower"], [], [], ["drift"], []]
 
     world.night(accept=["drift"])

@@ -12,17 +12,17 @@ from pathlib import Path
 import xxhash
 from pydantic import TypeAdapter
 
-SEAL = ".complete"  # two lines of JSON: the folder's size in bytes, and its checksums
+CHECKSUMS_FILE = ".complete"  # two lines of JSON: the folder's size in bytes, and its checksums
 
 _Checksums = dict[str, str | None]
 _CHECKSUMS = TypeAdapter(_Checksums)
 
 
-def seal(folder: Path) -> None:
+def write_checksums(folder: Path) -> None:
     _write(folder, {name: _checksum(folder / name) for name in _files(folder)})
 
 
-def extend_seal(folder: Path, suffix: str) -> None:
+def extend_checksums(folder: Path, suffix: str) -> None:
     """Also cover the files with this ending that have been added since."""
     known = _read(folder)
     if known and (added := [name for name in _files(folder) if name.endswith(suffix) and name not in known]):
@@ -30,13 +30,13 @@ def extend_seal(folder: Path, suffix: str) -> None:
 
 
 def is_intact(folder: Path) -> bool:
-    """Whether it was sealed, and all that it held then is unchanged."""
+    """Whether it was finished, and all that it held then is unchanged."""
     known = _read(folder)
     return known is not None and all(_checksum(folder / name) == checksum for name, checksum in known.items())
 
 
-def sealed_size(folder: Path) -> int | None:
-    with contextlib.suppress(OSError, ValueError), (folder / SEAL).open("rb") as file:
+def finished_size(folder: Path) -> int | None:
+    with contextlib.suppress(OSError, ValueError), (folder / CHECKSUMS_FILE).open("rb") as file:
         return int(file.readline(32))
     return None
 
@@ -45,7 +45,7 @@ def _files(folder: Path) -> Iterator[str]:
     for directory, folders, names in os.walk(folder):
         folders[:] = set(folders) - {".git"}  # git rewrites its index when it is only asked a question
         inner = os.path.relpath(directory, folder)
-        yield from (f"{inner}/{name}" for name in names if (inner, name) != (".", SEAL))
+        yield from (f"{inner}/{name}" for name in names if (inner, name) != (".", CHECKSUMS_FILE))
 
 
 def _checksum(path: Path) -> str | None:
@@ -62,12 +62,12 @@ def _checksum(path: Path) -> str | None:
 def _read(folder: Path) -> _Checksums | None:
     with contextlib.suppress(OSError, ValueError):
         # Not pydantic's own JSON, which refuses file names that aren't UTF-8.
-        return _CHECKSUMS.validate_python(json.loads((folder / SEAL).read_bytes().partition(b"\n")[2]))
+        return _CHECKSUMS.validate_python(json.loads((folder / CHECKSUMS_FILE).read_bytes().partition(b"\n")[2]))
     return None
 
 
 def _write(folder: Path, checksums: _Checksums) -> None:
     size = sum((folder / name).lstat().st_size for name, checksum in checksums.items() if checksum)
-    part = folder / f"{SEAL}-{secrets.token_hex(8)}"
+    part = folder / f"{CHECKSUMS_FILE}-{secrets.token_hex(8)}"
     part.write_text(f"{size}\n{json.dumps(checksums)}")
-    part.replace(folder / SEAL)
+    part.replace(folder / CHECKSUMS_FILE)
