@@ -6,7 +6,7 @@ import pytest
 import typer
 
 from bench_suite.suites import Row
-from bot.cli.main import main as bot_cli
+from bot.cli import main as bot_cli
 from bot.core.config import Config
 from compiler import cli as compiler_cli
 from tests.conftest import PROJECT
