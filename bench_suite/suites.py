@@ -25,7 +25,7 @@ Location = Annotated[str, Field(min_length=1, max_length=4096)]
 
 
 class Row(BaseModel):
-    """One line of the report. docs/models.md describes each key."""
+    """One line of the report. docs/reference/models.md describes each key."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -11,7 +11,7 @@ from bot.core.config import Config
 from compiler import cli as compiler_cli
 from tests.conftest import PROJECT
 
-PAGES = {path: path.read_text() for path in (*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md"))}
+PAGES = {path: path.read_text() for path in (*PROJECT.glob("*.md"), *PROJECT.glob("docs/**/*.md"))}
 
 
 def anchors(text):
@@ -30,7 +30,7 @@ def test_links_lead_somewhere():
 
 @pytest.mark.parametrize(("model", "page"), [(Config, "config.md"), (Row, "models.md")])
 def test_every_key_is_in_its_table(model, page):
-    assert set(model.model_fields) <= set(re.findall(r"^\| `(\w+)`", PAGES[PROJECT / "docs" / page], re.M))
+    assert set(model.model_fields) <= set(re.findall(r"^\| `(\w+)`", PAGES[PROJECT / "docs/reference" / page], re.M))
 
 
 @pytest.mark.parametrize(("program", "app"), [("perfbot", bot_cli.app), ("onnx86", compiler_cli.app)])

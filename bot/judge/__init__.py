@@ -1,1 +1,1 @@
-"""Pure functions from samples to verdicts. docs/verdicts.md explains the rules."""
+"""Pure functions from samples to verdicts. docs/concepts/verdicts.md explains the rules."""

@@ -1,4 +1,4 @@
-"""Runs the node tests that ship with onnx. `python -m tests.compiler.onnx_nodes` writes their table in docs/ops.md."""
+"""Runs the node tests that ship with onnx. `python -m tests.compiler.onnx_nodes` writes their table in the manual."""
 
 import textwrap
 import warnings
@@ -14,7 +14,7 @@ import compiler.backend
 from compiler.frontend.registry import CONVERTERS
 from compiler.ir.graph import HALVES
 
-OPS_PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
+OPS_PAGE = Path(__file__).parents[2] / "docs/reference/ops.md"
 TABLE_HEADING = "## Op table\n"
 
 

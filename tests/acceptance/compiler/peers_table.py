@@ -1,4 +1,4 @@
-"""The table and the chart of docs/performance.md.
+"""The table and the chart of docs/measurements/compiler.md.
 
 `python -m tests.acceptance.compiler.peers_table CHART.svg REPORT.json...`.
 

@@ -1,4 +1,4 @@
-"""The CMake project of docs/your-compiler.md, as it is printed there."""
+"""The CMake project of docs/guides/your-compiler.md, as it is printed there."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-GUIDE = Path(__file__).parents[3] / "docs/your-compiler.md"
+GUIDE = Path(__file__).parents[3] / "docs/guides/your-compiler.md"
 INIT = ("init", "--source", f"https://example.invalid/perfbot@{'0' * 40}")
 
 
