@@ -1,7 +1,7 @@
 """Rewrites integer ops so that ONNX Runtime sums them exactly on every CPU.
 
-Without VNNI it multiplies unsigned by signed bytes with an instruction that saturates. Adding 128 to the weights and
-to their zero point leaves the result as it is, and leads to the exact kernel for two unsigned operands.
+Without VNNI it multiplies unsigned by signed bytes with an instruction that saturates. Adding 128 to the signed operand
+and to its zero point leaves the result as it is, and leads to the exact kernel for two unsigned operands.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -60,9 +60,9 @@ def _shift_weights(graph: onnx.GraphProto, outer_types: Mapping[str, int]) -> No
     for node in graph.node:
         for subgraph in _subgraphs(node):
             _shift_weights(subgraph, types)
-        for weights, zero in _signed_weights(node, types):
+        for operand, zero in _signed_operands(node, types):
             node.input.extend([""] * (zero + 1 - len(node.input)))
-            for at in weights, zero:
+            for at in operand, zero:
                 nodes += _plus_128(node.input[at])
                 node.input[at] = nodes[-1].output[0]
         nodes.append(node)
@@ -70,16 +70,16 @@ def _shift_weights(graph: onnx.GraphProto, outer_types: Mapping[str, int]) -> No
     graph.node.extend(nodes)
 
 
-def _signed_weights(node: onnx.NodeProto, types: Mapping[str, int]) -> list[tuple[int, int]]:
-    """Where the node multiplies unsigned data by them. Signed data already takes an exact kernel."""
+def _signed_operands(node: onnx.NodeProto, types: Mapping[str, int]) -> list[tuple[int, int]]:
+    """Those that meet an unsigned one, each with its zero point. Two signed operands already take an exact kernel."""
 
     def element_type(*positions: int | None) -> int | None:
         names = (name for at, name in enumerate(node.input) if at in positions)
         return next(filter(None, map(types.get, names)), None)
 
     data_zero, pairs = _INPUTS.get(node.op_type, (None, []))
-    if element_type(0, data_zero) == TensorProto.INT8:
-        return []
+    if data_zero and element_type(0, data_zero) == TensorProto.INT8:
+        return [(0, data_zero)] if element_type(*pairs[0]) == TensorProto.UINT8 else []
     if any(element_type(*pair) is None for pair in pairs):
         raise SuiteError(f"the model doesn't say whether the weights of {node.op_type} {node.name!r} are signed")
     return [pair for pair in pairs if element_type(*pair) == TensorProto.INT8]

@@ -1,7 +1,5 @@
 """The reference sums integers exactly, also on CPUs where ONNX Runtime's own byte products saturate."""
 
-from itertools import product
-
 import numpy as np
 import onnx
 import pytest
@@ -34,8 +32,12 @@ PRODUCTS = {
 }
 
 
-@pytest.mark.parametrize(("data", "weights"), [("uint8", "int8"), ("int8", "int8"), ("uint8", "uint8")])
-@pytest.mark.parametrize(("op", "zero"), list(product(PRODUCTS, (0, 3))))
+BYTES = [("uint8", "int8"), ("int8", "int8"), ("uint8", "uint8")]
+CASES = [(op, *types) for op in PRODUCTS for types in BYTES] + [("ConvInteger", "int8", "uint8")]
+
+
+@pytest.mark.parametrize(("op", "data", "weights"), CASES)
+@pytest.mark.parametrize("zero", [0, 3])
 def test_products_of_bytes_are_exact(op, zero, data, weights):
     (body, requantises), x, w = PRODUCTS[op], random_bytes(data, 16, 64), random_bytes(weights, 64, 24)
     zeros = {"xz": np.array(100, data), "wz": np.array(zero, weights)}
