@@ -101,13 +101,15 @@ class Job:
 
     def plan(self, graph: Graph, tuning: Tuning) -> "Plan":
         from compiler.codegen.plan import make_plan
+        from compiler.frontend.order import op_types
 
         def settings(task: TuningTask) -> Settings:
             self.model.release_pages()  # the previous task's weights are packed by now
             return tuning(task)
 
         PROGRESS.debug("choosing kernels")
-        return make_plan(graph, self.target, self.options.threads, self.options.enabled_passes, settings)
+        is_recurrent = not op_types(self.model.proto).isdisjoint(("RNN", "GRU", "LSTM"))
+        return make_plan(graph, self.target, self.options.threads, self.options.enabled_passes, settings, is_recurrent)
 
     def artifact(self, records: Records | None = None) -> Artifact:
         """From the cache, if it is there. `records` stand in for the stored ones."""

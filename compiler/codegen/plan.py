@@ -9,7 +9,7 @@ from compiler.ir.graph import Graph, Node
 from compiler.ir.samples import rows_of_a_sample
 from compiler.kernels.buffers import Buffer, BufferView, in_a_row
 from compiler.kernels.kernel import Kernel, Launch, Lowering
-from compiler.kernels.knobs import Tuning, untuned
+from compiler.kernels.knobs import Tuning
 from compiler.kernels.lower import lower_node
 from compiler.memory.arena import lay_out_arena
 from compiler.memory.write_in_place import assign_buffers
@@ -36,9 +36,11 @@ class Plan:
         return self.offsets[view.buffer] + view.byte_offset
 
 
-def make_plan(graph: Graph, target: Target, threads: int, enabled: Collection[str], tuning: Tuning = untuned) -> Plan:
+def make_plan(
+    graph: Graph, target: Target, threads: int, enabled: Collection[str], tuning: Tuning, is_recurrent: bool
+) -> Plan:
     views, in_place = assign_buffers(graph, target, "write_in_place" in enabled)
-    sample_rows = rows_of_a_sample(graph)
+    sample_rows = rows_of_a_sample(graph, is_recurrent)
     new_lowering = partial(Lowering, target, threads, enabled)
 
     def lower(node: Node, settings: Tuning, lowering: Lowering | None = None) -> Launch | None:

@@ -35,3 +35,11 @@ def _names_read(node: onnx.NodeProto) -> Iterator[str]:
         own = {name for inner in graph.node for name in inner.output} | {tensor.name for tensor in graph.initializer}
         read = [*(name for inner in graph.node for name in _names_read(inner)), *(value.name for value in graph.output)]
         yield from (name for name in read if name not in own)
+
+
+def op_types(model: onnx.ModelProto) -> set[str]:
+    """Of all its nodes, in functions and branches too."""
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    for node in nodes:
+        nodes += (inner for attribute in node.attribute for inner in attribute.g.node)
+    return {node.op_type for node in nodes}

@@ -18,22 +18,24 @@ class Samples:
     axis: int = 0  # always 0 for a single sample, which has the whole tensor to itself
 
 
-def rows_of_a_sample(graph: Graph) -> dict[Node, int]:
+def rows_of_a_sample(graph: Graph, is_recurrent: bool = False) -> dict[Node, int]:
     """For each node, counting along all axes but the last, rows come in runs of this many that are one sample's."""
+    # Where the inputs' first axes differ, any of them may be the batch. ONNX's recurrent ops take it second.
+    shapes = {source.shape for source in graph.inputs if source.rank and source.shape[0] > 1}
+    batches = {(shape[axis], axis) for shape in shapes for axis in range(min(len(shape), 1 + is_recurrent))}
     runs = {node: math.prod(node.shape[:-1]) for node in graph.nodes}
-    # Where the inputs' first axes differ, any of them may be the batch.
-    for count in {source.shape[0] for source in graph.inputs if source.rank and source.shape[0] > 1}:
-        for node, samples in find_samples(graph, count).items():
+    for count, axis in batches:
+        for node, samples in find_samples(graph, count, axis).items() if count > 1 else ():
             runs[node] = math.gcd(runs[node], _run_of_rows(node, samples))
     return runs
 
 
-def find_samples(graph: Graph, count: int) -> dict[Node, Samples | None]:
+def find_samples(graph: Graph, count: int, axis: int = 0) -> dict[Node, Samples | None]:
     """None where the trail is lost, or samples have been mixed. A node that no sample reaches is left out."""
     found: dict[Node, Samples | None] = {}
     for node in graph.nodes:
-        if node.op.is_input and node.shape[:1] == (count,):
-            found[node] = Samples(range(count))
+        if node.op.is_input and node.shape[axis : axis + 1] == (count,):
+            found[node] = Samples(range(count), axis)
         elif reached := {at: found[source] for at, source in enumerate(node.inputs) if source in found}:
             found[node] = _follow(node, reached)
     return found

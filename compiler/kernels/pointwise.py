@@ -129,7 +129,6 @@ class _RowWriter:
         )
         self.values: dict[int, Value] = {}
         self.stashes: dict[int, Address] = {}
-        self.reduced: set[int] = set()  # float instructions of which a reduction has been taken
         self.stash_width = round_up(kernel.columns, code.lanes) if kernel.across else code.lanes
 
     def _varies(self, operand: int) -> bool:
@@ -160,11 +159,9 @@ class _RowWriter:
 
     def _compute(self, position: int, term: _Term) -> Value:
         values = self.values | {at: (stash + term.position).load(self.code.lanes) for at, stash in self.stashes.items()}
-        for at in self.program.needed_for(position, values):
-            emit_instructions(self.code, self.program, [at], values, self._loader(term))
-            if at in self.reduced:
-                # It must round as it did then. As an FMA, x * scale - largest could be far from 0 at the largest x.
-                values[at] = values[at].intrinsic("arithmetic.fence")
+        emit_instructions(
+            self.code, self.program, self.program.needed_for(position, values), values, self._loader(term)
+        )
         return values[position]
 
     def _new_stash(self, position: int) -> Address | None:
@@ -192,6 +189,4 @@ class _RowWriter:
             total.set(combine(value, total.get()))
         if stash:
             self.stashes[operand] = stash
-        elif dtype.kind == "f" and isinstance(self.program.instructions[operand], Call):
-            self.reduced.add(operand)
         return (across_lanes(combine, total.get()) if self.kernel.across else total.get()).to(instruction.dtype)

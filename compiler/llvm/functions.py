@@ -24,6 +24,11 @@ def _extreme(beats: Callable[[Value, Value], Value], first: Value, second: Value
     return result.where(first.equals(first), first) if first.dtype.kind == "f" else result
 
 
+def _multiply(first: Value, second: Value) -> Value:
+    """Rounded by itself. Fused with a later sum, a * b - a * b would not be 0, and its square root could be NaN."""
+    return first.instruction("fmul" if first.dtype.kind == "f" else "mul", second)
+
+
 def _divide(dividend: Value, divisor: Value) -> Value:
     if dividend.dtype.kind == "f":
         return dividend / divisor
@@ -92,7 +97,7 @@ def _quantize(x: Value, scale: Value, zero: Value) -> Value:
 EMITTERS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "sub": operator.sub,
-    "mul": operator.mul,
+    "mul": _multiply,
     "div": _divide,
     "max": partial(_extreme, operator.gt),
     "min": partial(_extreme, operator.lt),
@@ -119,7 +124,7 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "cast": lambda x: x,
     "narrow": lambda x: x,
     "quantize": _quantize,
-    "dequantize": lambda stored, zero, scale: (stored.to(INT32) - zero.to(INT32)).to(scale.dtype) * scale,
+    "dequantize": lambda stored, zero, scale: _multiply((stored.to(INT32) - zero.to(INT32)).to(scale.dtype), scale),
 }
 
 

@@ -113,20 +113,22 @@ def _plus_128(signed: Node, reach: int = _FARTHEST) -> Node:
 def _integer_product(op: Conv | MatMul, data: _Stored, weights: _Stored) -> Node | Refusal:
     if not (weights.values.is_known and weights.zero.is_known):
         return Refusal("the right operand is not constant, so it cannot be packed in fours")
-    depth_axes = tuple(range(weights.values.rank - 1)) if isinstance(op, Conv) else (weights.values.rank - 2,)
-    varies = any(node.shape[axis] > 1 for node in (weights.zero, weights.scale) for axis in depth_axes)
+    k_axes = tuple(range(weights.values.rank - 1)) if isinstance(op, Conv) else (weights.values.rank - 2,)
+    varies = any(node.shape[axis] > 1 for node in (weights.zero, weights.scale) for axis in k_axes)
     if varies or not (
         data.is_per_tensor or (isinstance(op, MatMul) and data.zero.shape[-1] == data.scale.shape[-1] == 1)
     ):
         return Refusal("a scale or a zero point varies along the summed axis")
     data = _unsigned(data)
     centred = known_value(weights.values).astype(np.int16) - known_value(weights.zero)
+    if 255 * np.abs(centred).sum(k_axes).max() >= 2**31:
+        return Refusal("a sum could overflow 32 bits")
     # The smallest shift of each column that lets it fit in int8. For symmetric weights there is none.
-    shift = np.maximum(centred.max(depth_axes, keepdims=True) - 127, 0) + np.minimum(
-        centred.min(depth_axes, keepdims=True) + 128, 0
+    shift = np.maximum(centred.max(k_axes, keepdims=True) - 127, 0) + np.minimum(
+        centred.min(k_axes, keepdims=True) + 128, 0
     )
     sums = build.apply(op, data.values, build.constant(centred - shift, INT8))
-    offset = build.mul(build.cast(data.zero, INT32), build.constant(centred.sum(depth_axes, keepdims=True), INT32))
+    offset = build.mul(build.cast(data.zero, INT32), build.constant(centred.sum(k_axes, keepdims=True), INT32))
     if shift.any():
         columns = centred.shape[-1] if isinstance(op, Conv) and op.groups > 1 else 1
         data_sums = build.apply(op, data.values, build.constant(np.ones((*centred.shape[:-1], columns), INT8)))

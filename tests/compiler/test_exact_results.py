@@ -103,7 +103,9 @@ def test_an_integer_mean_is_exact_at_any_size(dtype):
 
 @pytest.mark.parametrize(("dtype", "unit"), [("int32", 10**4), ("int32", 4 * 10**8), ("int64", 10**12)])
 def test_an_integer_norm_does_not_overflow_midway(dtype, unit):
-    assert run("y = ReduceL2<keepdims=0>(x)", x=np.array([3, -4], dtype) * unit) == 5 * unit
+    highest = np.iinfo(dtype).max
+    x = np.array([[3 * unit, -4 * unit], [highest, 0]], dtype)
+    assert run("y = ReduceL2<keepdims=0>(x, last)", constants={"last": [-1]}, x=x).tolist() == [5 * unit, highest]
 
 
 NORMS = {
@@ -139,6 +141,51 @@ def test_the_log_of_a_sum_of_exponentials_keeps_its_small_terms():
     np.testing.assert_allclose(result, np.log(np.exp(x.astype(np.float64)).sum(-1, keepdims=True)), atol=1e-7)
 
 
+def test_a_product_is_rounded_before_another_op_takes_it():
+    x, q = normal(4, 64), np.arange(64, dtype=np.uint8)
+    assert not run("a = Mul(x, z) b = Mul(u, v) d = Sub(a, b) y = Sqrt(d)", x=x, z=x + 1, u=x + 1, v=x).any()
+    body = "a = DequantizeLinear(p, s) b = DequantizeLinear(q, s) y = Sub(a, b)"
+    assert not run(body, constants={"s": 0.1}, p=q, q=q).any()
+    assert run("p = Mul(x, s) q = Add(p, h) y = Floor(q)", constants={"s": 10.0, "h": -7.0}, x=floats(0.7)) == 0
+
+
+def test_a_running_sum_never_goes_down_or_overflows_midway():
+    x = np.maximum(normal(4, 300), 0)
+    assert (np.diff(run("y = CumSum(x, last)", constants={"last": -1}, x=x)) >= 0).all()
+    x = floats(-3e38, 3e38, 3e38, -3e38)
+    np.testing.assert_array_equal(run("y = CumSum(x, last)", constants={"last": -1}, x=x), np.cumsum(x))
+
+
+def test_a_batch_norm_of_its_own_mean_is_its_bias():
+    mean = floats(1234.567, 0.1, 777.7, 98765.4)
+    constants = {"s": mean * 0 + 1, "b": mean * 0 + 0.3, "m": mean, "v": mean * 0}
+    result = run("y = BatchNormalization(x, s, b, m, v)", constants=constants, x=np.tile(mean[:, None], (1, 1, 8)))
+    assert (result == np.float32(0.3)).all()
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.5])
+def test_a_power_of_a_half_is_no_square_root_at_minus_zero_or_minus_infinity(exponent):
+    result = run("y = Pow(x, p)", constants={"p": exponent}, x=floats(-np.inf, -0.0, 4))
+    assert result.tolist() == ([np.inf, 0, 2] if exponent > 0 else [0, np.inf, 0.5])
+
+
+def test_a_long_quantised_sum_does_not_wrap_around():
+    body = "a = DequantizeLinear(x, s) b = DequantizeLinear(w, s) y = MatMul(a, b)"
+    constants = {"s": 0.01, "w": np.full((70000, 2), 127, np.int8)}
+    result = run(body, constants=constants, x=np.full((1, 70000), 255, np.uint8))
+    np.testing.assert_allclose(result, 70000 * 2.55 * 1.27, rtol=1e-3)
+
+
+def test_a_pool_is_not_moved_before_weights_that_promise_something():
+    body = "c = Conv(x, w) y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c)"
+    x, w = normal(1, 16, 8, 8), normal(16, 16, 1, 1)
+    x[:, 3], w[:, 3] = np.finfo(np.float32).min, 0
+    assert np.isfinite(run(body, constants={"w": w}, x=x)).all()
+    x = (9e6 + np.arange(8, dtype=np.float32) ** 2).reshape(1, 2, 2, 2)
+    x[0, 0, 0, 0] += 1
+    assert run(body, constants={"w": floats(1, -1).reshape(1, 2, 1, 1)}, x=x) == -27.75
+
+
 @every_target
 class TestEveryMethod:
     """Whole graphs whose later ops turn a small error into a wrong answer."""
@@ -167,6 +214,19 @@ class TestEveryMethod:
         body, constants = "m = MatMul(x, w) d = Div(m, three) y = Cast<to=6>(d)", {"w": w, "three": 3.0}
         result = run(body, constants=constants, options={"target": target}, x=x * 3)
         np.testing.assert_array_equal(result, x @ w)
+
+    def test_equal_columns_tie(self, target):
+        w = np.tile(normal(200, 8), (1, 12))
+        result = run("y = MatMul(x, w)", constants={"w": w}, options={"target": target}, x=normal(1, 128, 200))
+        np.testing.assert_array_equal(result, np.tile(result[..., :8], 12))
+
+    def test_the_batch_of_a_recurrent_op_is_its_second_axis(self, target):
+        weights = {"d": normal(48, 48) / 7, "w": normal(1, 48, 48) / 7, "r": normal(1, 48, 48) / 7}
+        proto = model("float[3,4,48] x", "m = MatMul(x, d) y = RNN<hidden_size=48>(m, w, r)", **weights)
+        compiled, x = compiler.compile(proto, target=target), normal(3, 4, 48)
+        (before,) = compiled.run([x])
+        x[:, 1] *= 3
+        np.testing.assert_array_equal(compiled.run([x])[0][:, :, 0], before[:, :, 0])
 
     def test_a_head_is_not_spoilt_by_features_that_only_its_siblings_read(self, target):
         x, weights = normal(1, 256, 256), {name: normal(256, 256, seed=ord(name)) for name in "uvw"}

@@ -143,8 +143,8 @@ def power(base: Node, exponent: Node) -> Node:
         return reduce(mul, [base] * int(known or 1))
     if base.dtype.kind != "f":
         return build.cast(power(build.cast(base, FLOAT64), exponent), base.dtype)
-    if known == 0.5:
-        return call("sqrt", base)
+    if known == 0.5:  # unlike a square root, it is positive at -0 and at minus infinity
+        return call("where", call("equal", base, -math.inf), math.inf, call("abs", call("sqrt", base)))
     if known in (-0.5, -1, -2):
         return reciprocal(power(base, call("neg", exponent)))
     return call("pow", base, build.cast(exponent, base.dtype))

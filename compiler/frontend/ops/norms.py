@@ -3,13 +3,18 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from compiler.errors import UnsupportedError
 from compiler.frontend.ops.reductions import largest, log, mean, norm, total
 from compiler.frontend.registry import converts, distinct_axes, one_axis
 from compiler.frontend.tensors import element_dtype
 from compiler.ir import build
 from compiler.ir.build import add, call, div, mul, sub
+from compiler.ir.evaluate import known_value
 from compiler.ir.graph import HALVES, Node, require
+
+_LARGEST_FOLDED_MEAN = 32  # in units of the result; a larger one, folded into the bias, would cancel too many bits
 
 
 def per_channel(values: Node, like: Node) -> Node:
@@ -37,7 +42,11 @@ def batch_norm(
     if training_mode or not spatial:
         raise UnsupportedError("only spatial normalisation with stored statistics is supported")
     factor = mul(scale, _inverse_deviation(variance, epsilon))
-    return add(mul(x, per_channel(factor, x)), per_channel(sub(bias, mul(average, factor)), x))
+    shift = mul(average, factor)
+    if shift.is_known and (np.abs(known_value(shift)) <= _LARGEST_FOLDED_MEAN).all():
+        return add(mul(x, per_channel(factor, x)), per_channel(sub(bias, shift), x))
+    centred = add(x, per_channel(call("neg", average), x))
+    return add(mul(centred, per_channel(factor, x)), per_channel(bias, x))
 
 
 def _variance(centred: Node, axes: Sequence[int]) -> Node:

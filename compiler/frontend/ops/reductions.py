@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from functools import partial
 
+import numpy as np
+
 from compiler.frontend.ops.activations import log1p
 from compiler.frontend.ops.elementwise import power, sign
 from compiler.frontend.ops.shapes import drop_axes, pad_or_crop
@@ -37,9 +39,14 @@ def mean(x: Node, axes: Iterable[int]) -> Node:
 
 
 def norm(order: int, x: Node, axes: Iterable[int]) -> Node:
-    wide = build.cast(x, FLOAT64) if x.dtype.kind != "f" and order > 1 else x
-    sums = total(power(call("abs", wide), build.constant(order)), axes)
-    return build.cast(power(sums, build.constant(1 / order)), x.dtype)
+    axes, is_widened = list(axes), x.dtype.kind != "f" and order > 1
+    sums = total(power(call("abs", build.cast(x, FLOAT64) if is_widened else x), build.constant(order)), axes)
+    root = power(sums, build.constant(1 / order))
+    if not is_widened:
+        return root
+    # float64 rounds the largest integers, which must neither wrap around nor give less than the largest term.
+    highest = np.nextafter(float(np.iinfo(x.dtype).max) + 1, 0)
+    return call("max", build.cast(call("min", root, highest), x.dtype), largest(call("abs", x), axes))
 
 
 @converts("Log")
@@ -105,8 +112,12 @@ def global_lp_pool(x: Node, *, p: int = 2) -> Node:
 
 
 def _scan(function: str, x: Node, axis_input: Node, *, exclusive: int = 0, reverse: int = 0) -> Node:
-    """In log2(n) rounds, each of which joins every element with one twice as far back."""
-    axis = one_axis(scalar_of(axis_input), x.rank)
+    """In log2(n) rounds, each of which joins every element with one twice as far back.
+
+    Each result is summed in an order of its own, so in float32 a running sum of positive terms could go down.
+    """
+    axis, dtype = one_axis(scalar_of(axis_input), x.rank), x.dtype
+    x = build.cast(x, FLOAT64) if dtype.kind == "f" else x
 
     def shifted(values: Node, distance: int) -> Node:
         before = build.replaced((0,) * x.rank, axis, -distance if reverse else distance)
@@ -115,7 +126,7 @@ def _scan(function: str, x: Node, axis_input: Node, *, exclusive: int = 0, rever
     x = shifted(x, 1) if exclusive else x
     for round_ in range(max(x.shape[axis] - 1, 0).bit_length()):
         x = call(function, x, shifted(x, 1 << round_))
-    return x
+    return build.cast(x, dtype)
 
 
 CONVERTERS.update(CumSum=partial(_scan, "add"), CumProd=partial(_scan, "mul"))

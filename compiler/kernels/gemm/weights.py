@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from compiler.ir.graph import FLOAT32, Array
-from compiler.ir.weight_structure import dense_scales, reciprocal
+from compiler.ir.weight_structure import dense_scales, has_equal_columns, reciprocal
 from compiler.kernels.gemm.method import TRIPLES_A_K_STEP
 from compiler.kernels.gemm.strassen import RIGHT_SIGNS
 from compiler.kernels.kernel import ceil_div, round_up
 
 _TINY = 2.0**-14  # a larger scaled weight outlasts the rounding of any sum
 # The mean square of w0 * w1 in a column. It is 1 for normal weights, and errors grow with its root.
-_HEAVIEST_PAIRS = 16
+# They grow with K too, so past `_SHORT_K` only half of this is allowed.
+_HEAVIEST_PAIRS, _SHORT_K = 32, 2048
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def equilibrate_weights(weights: Array, lanes: int, is_strassen: bool) -> Equili
     third, width = round_up(ceil_div(k, 3 * fold), TRIPLES_A_K_STEP), round_up(columns, fold * lanes)
     weights = weights.astype(FLOAT32, copy=False)
     scales = dense_scales(weights[..., None, :, :])
-    if scales is None:
+    # Strassen's method rounds neighbouring vectors of columns in different ways.
+    if scales is None or (is_strassen and has_equal_columns(weights)):
         return None
     # Random signs stop the products x0 * x1 of a ReLU's outputs from piling up in the sums.
     signs = np.random.default_rng(0).choice(np.array([-1, 1], FLOAT32), k)
@@ -57,7 +59,8 @@ def equilibrate_weights(weights: Array, lanes: int, is_strassen: bool) -> Equili
     pairs = triples[..., 0, :] * triples[..., 1, :]
     heaviness = np.einsum("...ftc,...ftc->...c", pairs, pairs)[..., :columns] / (fold * third)
     # Rounding a column's scale to a power of two is no fault of its weights.
-    if (heaviness * (column_scales[..., :columns] * reciprocal(scales.columns)) ** 4 > _HEAVIEST_PAIRS).any():
+    heaviness *= (column_scales[..., :columns] * reciprocal(scales.columns)) ** 4
+    if heaviness.max() > _HEAVIEST_PAIRS / (1 + (k > _SHORT_K)):
         return None
     if is_strassen:
         triples = _strassen_sums(triples, lanes)

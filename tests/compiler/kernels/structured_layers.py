@@ -18,6 +18,10 @@ STRUCTURED = (
     "a head that nearly ignores features",
     "a head with outsized weights",
     "masked taps",
+    "a faint block",
+    "a faint row",
+    "whole numbers but for one row",
+    "single-signed but for one row",
 )
 INPUTS = (
     "normal",
@@ -96,9 +100,17 @@ class Layer:
             case "a head with outsized weights":
                 typical *= np.where(head & self.pick([features, row == 0]), 1e6, 1)
             case "masked taps" if self.is_conv:
-                typical[self.window[0] // 2, self.window[1] // 2] = 0
+                typical[self.window[0] // 2, self.window[1] // 2] = self.pick([0, 1e-20])
+            case "a faint block":
+                typical *= np.where(head & (row % 6 == 0), 1e-30, 1)
+            case "a faint row":
+                typical *= np.where(~head & (row == 0), 1e-12, 1)
+            case "whole numbers but for one row":
+                weights = np.where(row == 1, weights, np.sign(weights) * random.integers(1, 4, shape))
+            case "single-signed but for one row":
+                weights = np.abs(weights) * np.where(row == 1, -1, 1) * np.where(random.random(shape) < 0.1, 1e-5, 1)
         weights = (weights * typical).astype(np.float32)
-        is_exact = self.weights_kind in ("one-hot", "single-signed", "whole numbers")
+        is_exact = self.weights_kind.startswith(("one-hot", "single-signed", "whole numbers"))
         if self.weights_kind == "one structured column":
             typical[..., 5] = 0
         return weights, np.maximum(np.abs(weights), 0 if is_exact else typical)
