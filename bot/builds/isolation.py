@@ -22,6 +22,7 @@ from bot.core.errors import RunError
 from bot.system.procfs import mapped_files
 
 _IMPORT_ROOTS = (".", "src", "python", "lib")
+_PERFBOT = Path(__file__).resolve().parents[1]  # both sides run its worker, whatever files of that name they have
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class _Side:
             Path(*path.parts[-name.count(".") - 1 - (path.stem == "__init__") :]): path
             for name, path in modules.items()
         }
-        self.files = {real for path in {*modules.values(), *used.others} if (real := _real_file(path))}
+        files = filter(None, map(_real_file, {*modules.values(), *used.others}))
+        self.files = {path for path in files if not path.is_relative_to(_PERFBOT)}
         self._roots = [
             self.source / name for name in _IMPORT_ROOTS if not (self.source / name / "__init__.py").exists()
         ]

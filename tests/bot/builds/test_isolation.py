@@ -55,6 +55,13 @@ def test_a_release_that_shadows_the_checkout(toy_repository, tmp_path, changed, 
     assert message in error and "site-packages/toy_kernels.py" in error
 
 
+def test_a_changed_file_may_be_named_like_the_bots_own_worker(toy_repository):
+    toy_repository.commit({"tools/worker.py": ""})
+    toy_repository.write({"tools/worker.py": "# edited"})
+
+    assert toy_repository.compare().rows["toy"]["accuracy"] == "pass"
+
+
 def build_logs(repository):
     """Of builds that end in failure, so that their output is shown."""
     run = repository.compare()
