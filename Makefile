@@ -2,6 +2,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
+# Many images set this. The tests start hundreds of Pythons, and each would then compile every library again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: compare peers test lint lint-workflows setup pins
 
 compare: $(READY)
