@@ -43,7 +43,7 @@ def stored(key, checkout):
 
 
 def test_old_builds_are_let_go(checked_out, monkeypatch):
-    monkeypatch.setattr(eviction, "_SHELVES", [replace(eviction.BUILDS, most_folders=2)])
+    monkeypatch.setattr(eviction, "_QUOTAS", [replace(eviction.BUILDS, most_folders=2)])
     homes = {}
     for key in ("reused", "old", "reused", "new"):
         tick()
@@ -61,7 +61,7 @@ def test_old_builds_are_let_go(checked_out, monkeypatch):
 
 
 def test_models_are_kept_within_the_limit_unless_in_use(cache, monkeypatch):
-    monkeypatch.setattr(eviction, "_SHELVES", [replace(eviction.MODELS, most_bytes=25)])
+    monkeypatch.setattr(eviction, "_QUOTAS", [replace(eviction.MODELS, most_bytes=25)])
 
     def run(*keys):
         tick()

@@ -68,14 +68,14 @@ def test_before_the_janitor_hears_of_a_command(tmp_path):
     bot = """
 import os, signal
 from pathlib import Path
-from bot.processes import group, janitor
+from bot.system import janitor, processes
 
 def die(pid):
     print(pid, flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
 
 janitor.watch_group = die
-group.ProcessGroup(["touch", "started"], cwd=Path.cwd(), environment=os.environ)
+processes.ProcessGroup(["touch", "started"], cwd=Path.cwd(), environment=os.environ)
 """
     pid = subprocess.run([sys.executable, "-c", bot], cwd=tmp_path, stdout=subprocess.PIPE, text=True).stdout.strip()
     wait_until(lambda: ended([int(pid)]))
