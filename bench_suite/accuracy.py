@@ -22,6 +22,7 @@ TOLERANCES: dict[Precision, float] = {
 # A sample near zero, such as a lone logit, is judged against this share of the mean sample norm.
 NORM_FLOOR = 1e-2
 ERROR_LEVELS = 20
+_FEWEST_PIXEL_LEVELS = 100  # fewer are flags or classes
 
 
 def tolerance(row: Row) -> float:
@@ -83,4 +84,15 @@ def _differences(actual: NDArray[Any], reference: NDArray[Any]) -> tuple[Floats,
     if (odd := np.isnan(differences)).any():
         is_same = (got[odd] == expected[odd]) | (np.isnan(got[odd]) & np.isnan(expected[odd]))
         differences[odd] = np.where(is_same, 0, np.inf)
-    return differences, np.where(np.isfinite(expected), np.abs(expected), 0)
+    magnitudes = np.where(np.isfinite(expected), np.abs(expected), 0)
+    if (steps := _coarse_steps(reference.dtype, magnitudes)) is not None and (near := differences <= steps).any():
+        # The least error moves a value at the edge by a whole step. How many moved tells how large the error was.
+        differences[near] = steps[near] * np.mean(differences[near] / steps[near])
+    return differences, magnitudes
+
+
+def _coarse_steps(dtype: np.dtype, magnitudes: Floats) -> Floats | None:
+    """The distance from each value to the next, in a type whose rounding is coarser than an fp32 row's tolerance."""
+    if dtype == np.float16:
+        return 2.0 ** (np.frexp(np.maximum(magnitudes, 2.0**-14))[1] - 11.0)
+    return np.ones(magnitudes.shape) if dtype.itemsize == 1 and magnitudes.max() >= _FEWEST_PIXEL_LEVELS else None

@@ -23,7 +23,7 @@ from bench_suite.sources import Source
 from bench_suite.suites import Row
 from bench_suite.variants import write_variant
 
-_RANDOM_OPS = ("Random", "Bernoulli", "Multinomial", "Dropout", "Sampling")  # a part of the op's name
+_RANDOM_OPS = ("Random", "Bernoulli", "Multinomial", "Sampling")  # a part of the op's name
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def write_model_and_run(row: Row, source: Source, destination: Path) -> Referenc
     check_given_shapes(given, model.graph)
     input_sets = given or generate_inputs(model.graph)
     second = second_inputs(given[0], model.graph) if len(given) == 1 else None
-    draws = DRAWS if _may_draw(model) else 1
+    draws, drawn = DRAWS if _may_draw(model) else 1, _drawn_outputs(model.graph)
     output_names = [output.name for output in model.graph.output]
     generated = xxhash.xxh3_128()
     if source.is_skeleton:
@@ -66,12 +66,22 @@ def write_model_and_run(row: Row, source: Source, destination: Path) -> Referenc
     runs = [outputs[index :: len(input_sets)] for index in range(len(input_sets))]
     for array in chain(*input_sets):
         generated.update(array.tobytes())
-    return ReferenceRun(input_sets, [run[0] for run in runs], output_names, find_spreads(runs), generated.hexdigest())
+    spreads = find_spreads(runs, drawn)
+    return ReferenceRun(input_sets, [run[0] for run in runs], output_names, spreads, generated.hexdigest())
 
 
 def _may_draw(model: onnx.ModelProto) -> bool:
     ops = {message.op_type for message in walk_messages(model) if isinstance(message, onnx.NodeProto)}
-    return any(word in op for op in ops for word in _RANDOM_OPS)
+    return any(word in op for op in ops for word in (*_RANDOM_OPS, "Dropout"))  # it draws only in training mode
+
+
+def _drawn_outputs(graph: onnx.GraphProto) -> list[int]:
+    drawn: set[str] = set()
+    for node in graph.node:
+        reads_a_draw = node.op_type not in ("Shape", "Size") and not drawn.isdisjoint(node.input)
+        if reads_a_draw or any(word in node.op_type for word in _RANDOM_OPS):
+            drawn.update(filter(None, node.output))
+    return [index for index, output in enumerate(graph.output) if output.name in drawn]
 
 
 def _is_alike(one: NDArray[Any], other: NDArray[Any]) -> bool:

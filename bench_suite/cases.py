@@ -25,6 +25,7 @@ RECIPE = (
     "onnx_files.py",
     "random_outputs.py",
     "reference.py",
+    "scales.py",
     "second_inputs.py",
     "shapes.py",
     "skeleton.py",

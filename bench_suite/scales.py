@@ -5,6 +5,7 @@ values count as a part of their own only if there are too many of them for chanc
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +57,16 @@ class Scales:
         if np.isfinite(scales).any():
             is_mask = self.of_values > self._unmasked.max()
             self.of_values = np.where(is_mask, self.of_values, np.minimum(self.of_values, scales))
+
+
+def find_fills(array: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where an array has NaN, infinity, or a mask beside its real values."""
+    is_finite = np.isfinite(array)
+    if array.dtype.kind != "f" or not array.size:
+        return ~is_finite
+    magnitudes = np.where(is_finite, np.abs(array), 0).astype(np.float64)
+    real = _without_masks(magnitudes)[1].max()
+    return ~is_finite | (magnitudes > (real or np.inf))
 
 
 def _without_masks(magnitudes: Floats) -> tuple[Floats, Floats]:

@@ -49,7 +49,7 @@ class OutputCheck(Record):
     from_base: ByOutput[Error] = Field(default_factory=dict)  # of the head's outputs that differ from the base's
     overwrites: Items[Overwritten] = Field(default_factory=list)  # a call's inputs, or what an earlier call returned
     random: Annotated[Items[Name], Field(max_length=MAX_OUTPUTS)] = Field(default_factory=list)  # outputs, by name
-    one_input_set: bool = False  # so a stale answer looks right
+    one_input_set: bool = False  # or all have the same answer, so a stale answer looks right
 
 
 class SideRun(Record):

@@ -68,8 +68,14 @@ class Checker:
             from_base=self._named({index: from_base[index] for index in order if from_base[index]}),
             overwrites=list(returned.overwrites),
             random=[self._names[index] for index in self._spreads[0]][:MAX_OUTPUTS],
-            one_input_set=sets == 1,
+            one_input_set=self._has_one_answer(),
         )
+
+    def _has_one_answer(self) -> bool:
+        """As when a detector finds nothing in any input set."""
+        first, *others = self._references
+        pairs = (pair for other in others for pair in zip(first, other, strict=True))
+        return not any(self._distance(*pair) for pair in pairs)
 
     def _error(self, call: Call, index: int) -> float:
         actual, reference = call.outputs[index], self._references[call.input_set][index]

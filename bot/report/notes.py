@@ -57,7 +57,9 @@ def notes(report: Report, rows: Sequence[RowResult]) -> Iterator[Note]:
         yield from cause_notes(row)
     yield from missing_cause_notes(report)
     if lone := [[name(row.name)] for row in report.rows if row.head.check and row.head.check.one_input_set]:
-        yield Note(["Stale outputs can't be seen with one input set, so give a second file to ", *listing(lone), "."])
+        yield Note(
+            ["Stale outputs can't be seen, so give two `inputs` with different answers to ", *listing(lone), "."]
+        )
     if report.dependency_changes:
         changes: Iterator[Line] = (
             [name(change.name), " ", name(change.base or "absent"), " → ", name(change.head or "absent")]

@@ -152,3 +152,30 @@ def test_another_draw_is_plausible(size):
         spread = Spread.of(draws[:DRAWS])
         assert not any(spread.error(draw, draws[0], 1e-4) for draw in draws[DRAWS:])
         assert spread.error(draws[0] * 0, draws[0], 1e-4) >= 1
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2"])
+def test_a_reordered_sum_may_move_a_coarse_value_by_a_step(dtype):
+    random = np.random.default_rng(0)
+    exact = random.uniform(0, 250, (1, 100_000))
+    reference, reordered = exact.astype(dtype), (exact + 1e-4 * random.standard_normal(exact.shape)).astype(dtype)
+    assert 0 < output_error(reordered, reference) < 1e-5
+    assert output_error((exact * 1.001).astype(dtype), reference) > 1e-4
+    reordered[0, 0] += 2
+    assert output_error(reordered, reference) > 1e-3
+
+
+def test_one_wrong_class_in_a_map_of_bytes_shows():
+    classes = np.arange(100_000).astype("u1") % 21
+    assert output_error(spoiled(classes, [1]), classes) == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("fill", [-1e9, -np.inf, np.nan])
+def test_a_mask_hides_nothing_in_a_random_output(fill):
+    is_masked = np.arange(100) % 2 == 0
+    *draws, another = np.where(is_masked, fill, np.random.default_rng(0).standard_normal((DRAWS + 1, 100)))
+    spread = Spread.of(draws)
+    assert spread.error(another, draws[0], 1e-4) == 0
+    no_values, no_mask = np.where(is_masked, another, 0), np.where(is_masked, 0, another)
+    for wrong in (no_values, no_mask, another * 100, spoiled(another, [fill, np.nan])):
+        assert spread.error(wrong, draws[0], 1e-4) >= 1

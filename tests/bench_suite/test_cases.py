@@ -173,6 +173,25 @@ def test_only_the_outputs_that_vary_are_random(write_model):
         assert spread.error(wrong, reference, 1e-4) >= 1
 
 
+def test_a_sampled_action_may_be_a_rare_one_and_many_may_not_be_constant(write_model):
+    graph = """(float[1] x) => (int32[1, 1] action, int32[1, 500] tokens)
+        <float[1, 3] peaked = {0, 15, 0}, float[1, 3] even = {0, 0, 0}> {
+        action = Multinomial(peaked)  tokens = Multinomial<sample_size=500>(even)
+    }"""
+    case = build(write_model(graph))
+    action, tokens = read_arrays(case.references[0])
+    assert case.spreads[0][0].error(action + 1, action, 1e-4) == 0
+    assert case.spreads[0][1].error(tokens[:, ::-1], tokens, 1e-4) == 0
+    assert case.spreads[0][1].error(tokens * 0, tokens, 1e-4) >= 1
+
+
+@pytest.mark.parametrize(("graph", "is_blind"), [("y = NonZero(x)", False), ("z = Sub(x, x)  y = NonZero(z)", True)])
+def test_input_sets_with_one_answer_count_as_one(write_model, graph, is_blind):
+    case = build(write_model(f"(float[50] v) => (int64[1, n] y) {{ x = Relu(v)  {graph} }}"))
+    calls = [Call(index, read_arrays(path)) for index, path in enumerate(case.references)]
+    assert Checker(case, 1e-4).check(Returned(calls, [])).one_input_set == is_blind
+
+
 def test_given_inputs_bind_dims(write_model, tmp_path):
     files = [str(tmp_path / f"{index}.npz") for index in range(3)]
     for index, file in enumerate(files):
