@@ -18,6 +18,7 @@ from psutil import Process
 from bench_suite.cache import cache_root
 from bot.builds.dependencies import site_folders
 from bot.builds.environments import Build
+from bot.builds.manifests import forget_build
 from bot.core.errors import RunError
 from bot.system.procfs import mapped_files
 
@@ -63,13 +64,16 @@ def check_isolation(base: tuple[Build, UsedFiles], head: tuple[Build, UsedFiles]
     if not base[0].checkout or not head[0].checkout or base[0].checkout == head[0].checkout:
         return
     sides = _Side(*base), _Side(*head)
-    for complaint in (*_shared_files(*sides), *_shadowed_modules(*sides), *_releases(sides[0]), *_releases(sides[1])):
+    alone = (complaint for side in sides for check in (_other_builds, _releases) for complaint in check(side))
+    for complaint in (*_shared_files(*sides), *_shadowed_modules(*sides), *alone):
+        for side in sides:  # once a third build had replaced a shared file, nothing would tell that these wrote it
+            forget_build(side.source.parent)
         raise RunError(f"the sides don't run their own code: {complaint}")
 
 
 def _shared_files(base: _Side, head: _Side) -> Iterator[str]:
     uv_cache = Path(base.build.environment.get("UV_CACHE_DIR", user_cache_path("uv")))
-    places = (Path("/proc"), Path("/sys"), Path("/dev"), cache_root(), uv_cache)
+    places = (Path("/proc"), Path("/sys"), cache_root(), uv_cache)
     neutral = [place.resolve() for place in places]
     for path in sorted(base.files & head.files - mapped_files(Process())):
         if path.suffix == ".pyc" or any(map(path.is_relative_to, neutral)):
@@ -81,6 +85,14 @@ def _shared_files(base: _Side, head: _Side) -> Iterator[str]:
             )
         elif _is_code(path) and _has_changed_namesake(path, base, head):
             yield f"both use {path}, in place of the file of that name in their checkouts"
+
+
+def _other_builds(side: _Side) -> Iterator[str]:
+    """As through a link or a .pth file that each build writes to one place."""
+    home = side.source.parent
+    for path in sorted(side.files):
+        if path.is_relative_to(home.parent) and not path.is_relative_to(home):
+            yield f"a side uses {path}, of another build. Install into $VIRTUAL_ENV, and link to it from nowhere else"
 
 
 def _has_changed_namesake(path: Path, base: _Side, head: _Side) -> bool:

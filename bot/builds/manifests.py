@@ -41,12 +41,17 @@ def stored_build(key: str, checkout: Checkout, make: Callable[[], Manifest]) -> 
             return False
         mark_used(home)
         if not (is_whole := is_intact(home)):
-            remove(home / CHECKSUMS_FILE)  # so it is evicted first
+            forget_build(home)
         return is_whole
 
     manifest = _read(cached_entry("builds", key, fill, is_usable))
     checkout.held.callback(_seal_bytecode, manifest.home)
     return manifest
+
+
+def forget_build(home: Path) -> None:
+    """It is made again when it is next needed, and evicted first."""
+    remove(home / CHECKSUMS_FILE)
 
 
 def abandoned_homes(builds: Path) -> list[Path]:
