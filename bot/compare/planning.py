@@ -74,9 +74,11 @@ def check_heads_suite(
 ) -> None:
     """The base's suite is the one that runs, but a head that breaks its own would break every later comparison."""
     base, head = sources.get("base"), sources["head"]
-    if not base or request.exam or request.added_rows or base.checkout.digest == head.checkout.digest:
+    if not base or (request.exam and not request.added_rows) or base.checkout.digest == head.checkout.digest:
         return
-    for old, new in ((base.config.suite, head.config.suite), (base.config.nightly_suite, head.config.nightly_suite)):
+    suites = [] if request.added_rows else [(base.config.suite, head.config.suite)]  # its added rows are run
+    find_rows = added_rows if request.added_rows else changed_rows
+    for old, new in (*suites, (base.config.nightly_suite, head.config.nightly_suite)):
         if new in bundled_suites():
             continue
         try:
@@ -84,7 +86,8 @@ def check_heads_suite(
         except SuiteError:
             continue  # then the head didn't break it
         try:
-            rows = changed_rows(old_rows, load_suite(new, head.checkout.source), head.checkout.source)
+            if rows := find_rows(old_rows, load_suite(new, head.checkout.source), head.checkout.source):
+                request.before_added_rows()
             prepare([row for row in rows if any(fnmatchcase(row.name, each) for each in request.models or ["*"])])
         except SuiteError as error:
             cause = str(error).replace(f"{head.checkout.source}/", "")

@@ -347,6 +347,15 @@ def test_rows_that_it_adds_or_edits_run_as_its_own_and_can_fail_it(project, matm
     assert "--models toy,added " in report
 
 
+def test_it_may_not_break_the_nightly_suite(project):
+    project.push_to("main", {"night.toml": '[[model]]\nname = "toy"\nsource = "toy.onnx"'}, nightly_suite="night.toml")
+    pull = project.open({"night.toml": '[[model]]\nname = "toy"\nsource = "gone.onnx"'})
+    project.actions.finish()
+
+    assert project.state(pull.sha) == "error"
+    assert "the head breaks the suite: toy: there is no model" in project.report(pull)
+
+
 def test_a_large_suite_is_sharded_on_the_configured_runner_and_a_lost_shard_is_an_error(project):
     suite = "".join(f'[[model]]\nname = "{name}"\nsource = "toy.onnx"\n' for name in ("one", "two"))
     project.push_to("main", {"suite.toml": suite}, rows_per_shard=1, runner="big-machine")
