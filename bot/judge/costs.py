@@ -57,6 +57,10 @@ def costs_of(row: RowSamples, role: Role) -> Costs | None:
     return None if middles["peak_bytes"] is None else Costs.model_validate(middles)
 
 
+def has_risen(cost: Cost, old: float, new: float) -> bool:
+    return _LIMITS[cost].is_passed(old, new)
+
+
 def risen_costs(row: RowSamples) -> list[Cost]:
     """Running memory is left out beside the peak, which would only say the same."""
     risen = [cost for cost, limit in _LIMITS.items() if _rises(row, cost) >= limit.readings]

@@ -124,6 +124,12 @@ class Worker:
             raise self._nonsense()
         return times
 
+    def run_refilled(self) -> None:
+        """One untimed call, on new values in the arrays of the call before it."""
+        with self._turn(self._limits.run_seconds, do="refill"):
+            self._reply(_Refusal)
+        self.run(1, warming_up=True)
+
     def outputs(self, expected: Sequence[Sequence[Expected]]) -> Returned:
         """The first call on each input set, and then for each set the outputs that differed most from those."""
         wanted = [[[each.dtype.name, each.dims] for each in outputs] for outputs in expected]

@@ -6,6 +6,7 @@ import random
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from bench_suite.cases import Case
@@ -14,7 +15,7 @@ from bot.core.plan import ROLES, PlannedRow, Role
 from bot.core.samples import Failure, SideRun
 from bot.measure.client import Limits, Worker
 from bot.measure.clock import doubt
-from bot.measure.leaks import STRETCHES, Holdings, leaked_bytes, leaked_handles
+from bot.measure.leaks import STRETCHES, Holdings, follow_growth, leaked_bytes, leaked_handles
 from bot.measure.outputs import Checker, Returned
 from bot.measure.subject import Subject
 from bot.system.processes import SideFailed
@@ -52,7 +53,7 @@ def run_launch(
 ) -> tuple[dict[Role, SideRun], dict[Role, Failure]]:
     """If a side fails, the other runs to the end, so that the report can tell whose fault it is."""
     with started(track, subjects, cold=cold, in_turn=in_turn) as pair:
-        return pair.finish(pair.take_turns(), count_kernels=cold), pair.failures
+        return pair.finish(pair.take_turns(), cold=cold), pair.failures
 
 
 @contextlib.contextmanager
@@ -142,12 +143,16 @@ class Pair:
         self._read_holdings(rounds * calls)
         return turns
 
-    def finish(self, turns: Mapping[Role, list[list[int]]], *, count_kernels: bool) -> dict[Role, SideRun]:
+    def finish(self, turns: Mapping[Role, list[list[int]]], *, cold: bool) -> dict[Role, SideRun]:
         checker, runs = Checker(self.track.case, self.track.row.tolerance), {}
         returned: dict[Role, Returned] = {}
         for role in [role for role in ROLES if role in self.workers]:
             with self.dropping_on_failure(role) as worker:
                 running_bytes = worker.group.memory.sample()
+                if role == "head" and "base" in runs:
+                    follow_growth(self._holdings[role], self._holdings["base"], partial(_go_on, worker))
+                if cold:
+                    worker.run_refilled()
                 returned[role] = worker.outputs(checker.expected)
                 runs[role] = SideRun(
                     turns=turns[role],
@@ -158,7 +163,7 @@ class Pair:
                     leaked_handles=leaked_handles(self._holdings[role]),
                     busy_children=worker.busy_children(),
                     check=checker.check(returned[role], returned.get("base") if role == "head" else None),
-                    kernels=worker.count_kernels() if count_kernels else None,  # last: profiling may slow what follows
+                    kernels=worker.count_kernels() if cold else None,  # last: profiling may slow what follows
                 )
         if len(runs) == len(ROLES) and self.workers["head"].is_sandboxed:
             varying = checker.call_bytes if runs["head"].check.variation else 0
@@ -194,6 +199,12 @@ class Pair:
         except SideFailed as failed:
             self.failures[role] = failed.failure
             del self.workers[role]
+
+
+def _go_on(worker: Worker, done: int, calls: int) -> Holdings:
+    for start in range(0, calls, LONG.most_calls_a_turn):
+        worker.run(min(calls - start, LONG.most_calls_a_turn), warming_up=True)
+    return Holdings.of(worker.group.processes(), done + calls)
 
 
 def _shuffled(roles: list[Role]) -> list[Role]:

@@ -93,6 +93,14 @@ class Inputs:
             self.lent[index] = [array.copy() for array in self.originals[index]]  # an output may be a view of the old
         return list(self.lent[index])
 
+    def refill(self, index: int) -> None:
+        """Moves this set into the arrays of the one before it."""
+        self.lent[index], self.lent[index - 1] = self.lend(index - 1), self.lend(index)
+        for each in (index, index - 1):
+            for array, original in zip(self.lent[each], self.originals[each], strict=True):
+                array.flags.writeable = True
+                array[...] = original
+
 
 class Outputs:
     """Every call is checked: the first on each input set is kept, and so is each output's value that strays most."""
@@ -209,6 +217,12 @@ class Subject:
                 raise TypeError(f"run() must return a list of outputs, not {type(returned).__name__}")
             self.returned.remember(index, outputs, self.inputs.lent[index])
         return {"nanoseconds": times}, []
+
+    def refill(self) -> Reply:
+        """The next call gets new values in the last call's arrays, which shows a backend that goes by their address."""
+        self.inputs.refill(self.returned.calls % len(self.inputs.lent))
+        self.returned.held = []  # they may be views of the inputs
+        return {}, []
 
     def outputs(self, expected: list[list[Any]]) -> Reply:
         """`expected` has each output's type and the range of its dims, by input set. Only those that fit are sent."""

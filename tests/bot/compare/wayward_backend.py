@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -58,6 +59,13 @@ class Compiled:
             KEPT.append(b"x" * 2**13)
             if self.calls % 4 == 0:
                 KEPT.append(os.open(os.devnull, os.O_RDONLY))
+        if "cache" in self.faults and self.calls < 1500:  # it is still filling when the timed calls end
+            KEPT.append(b"x" * 2**13)
+            if self.calls % 40 == 0:
+                threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+        if "address" in self.faults:
+            outputs = self.pool[1] if self.pool and self.pool[0] is inputs[0] else outputs
+            self.pool = [inputs[0], outputs]
         while time.perf_counter() < end:
             pass
         return outputs
