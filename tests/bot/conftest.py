@@ -2,13 +2,20 @@ from pathlib import Path
 
 import pytest
 
+from tests.bot.in_process import InProcessRepository
 from tests.conftest import QUICK_BUILD
 
 
 @pytest.fixture
-def toy_repository(make_repository, matmul_model):
+def empty_repository(make_repository):
+    made = make_repository()
+    return InProcessRepository(made.root, made.environment)
+
+
+@pytest.fixture
+def toy_repository(empty_repository, matmul_model):
     """One commit, with toy_backend.py as `backend.py` and a suite of one row. Only large changes matter in it."""
-    repository = make_repository()
+    repository = empty_repository
     repository.configure(backend="backend", build=QUICK_BUILD, resolution="40%")
     repository.write_suite({"toy": {"source": matmul_model}})
     repository.commit({"backend.py": Path(__file__).with_name("toy_backend.py").read_text()})

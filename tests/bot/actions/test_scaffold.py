@@ -8,8 +8,8 @@ from bot.core.errors import InputError
 INIT = ("init", "--source", f"https://example.invalid/perfbot@{'0' * 40}")
 
 
-def test_the_scaffold_runs_a_small_model_and_clears_nothing_until_it_is_filled_in(make_repository, matmul_model):
-    repository = make_repository()
+def test_the_scaffold_runs_a_small_model_and_clears_nothing_until_it_is_filled_in(empty_repository, matmul_model):
+    repository = empty_repository
     repository.write({"toy.onnx": matmul_model, "toy.toml": '[[model]]\nname = "toy"\nsource = "toy.onnx"'})
     repository.commit()
 

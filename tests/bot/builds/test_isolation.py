@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from tests.bot.in_process import InProcessRepository
 from tests.conftest import QUICK_BUILD
 
 
@@ -21,6 +22,17 @@ def test_a_build_that_installs_to_a_shared_prefix(toy_repository, tmp_path):
     toy_repository.write({"seconds": "0.0002"})
 
     assert f"both use {tmp_path}/installed, which a build wrote outside" in refusal(toy_repository)
+    (tmp_path / "installed").write_text("0.0001")  # as the build of a third commit would
+    assert "which a build wrote outside" in refusal(toy_repository)
+
+
+def test_a_build_that_is_linked_to_from_a_shared_prefix(toy_repository, tmp_path):
+    toy_repository.replace("backend.py", "0.00005", f"float(open('{tmp_path}/current/seconds').read())")
+    toy_repository.configure(build=f"{QUICK_BUILD}; ln -sfn $PWD {tmp_path}/current")
+    toy_repository.commit({"seconds": "0.00005"})
+    toy_repository.write({"seconds": "0.0002"})
+
+    assert "/source/seconds, of another build" in refusal(toy_repository)
 
 
 def test_an_installed_program_in_place_of_the_checkouts(toy_repository, tmp_path):
@@ -95,11 +107,14 @@ def test_git_lfs_content_is_used_and_a_pointer_that_is_left_is_named(toy_reposit
     oids = {name: oid for oid, _, name in map(str.split, origin.git("lfs", "ls-files", "--long").splitlines())}
 
     def lose(name):
+        origin.write({name: origin.git("show", f"HEAD:{name}") + "\n"})  # or `git status` may store it again
+        origin.git("add", name)
         next(origin.root.glob(f".git/lfs/objects/*/*/{oids[name]}")).unlink()
 
     lose("lost.bin")
     assert build_logs(origin) == (["old tiles", "new tiles"], ["lost.bin"])
-    clone = make_repository("clone", clone=["--no-checkout", origin.root.as_uri()])
+    made = make_repository("clone", clone=["--no-checkout", origin.root.as_uri()])
+    clone = InProcessRepository(made.root, made.environment)
     clone.environment["GIT_LFS_SKIP_SMUDGE"] = "1"  # so the content has to be fetched
     clone.git("checkout", "--quiet", "main")
     assert build_logs(clone) == (["old tiles", "new tiles"], ["lost.bin"])

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 
-def test_lists_the_configured_suite_and_builds_on_request(make_repository, matmul_model, tmp_path):
-    repository = make_repository()
+def test_lists_the_configured_suite_and_builds_on_request(empty_repository, matmul_model, tmp_path):
+    repository = empty_repository
     repository.environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     repository.write_suite({"tiny": {"source": matmul_model}, "other": {"source": "zoo:policy"}})
     assert "2 rows" in repository.perfbot("models").stdout

@@ -9,8 +9,9 @@ import pytest
 
 from bot.core.samples import OutputCheck
 from bot.judge.accuracy import judge_accuracy
+from tests.bot.in_process import InProcessRepository
 from tests.bot.system.test_interrupts import ended
-from tests.conftest import QUICK_BUILD, Repository
+from tests.conftest import QUICK_BUILD
 
 GRAPHS = {
     "parts": """(float[64,4] x) => (float[64,4] logits, float[64,8] boxes)
@@ -32,9 +33,10 @@ ROWS = {
     "parts": ("parts", "crash-once", "flip scores slow", {}),
     "saturated": ("ranking", "peak", "zeros peak keep", {}),
     "nan": ("noise", "", "nan subprocess", {}),
-    "noise": ("noise", "keep", "keep fork", {}),
+    "noise": ("noise", "keep", "keep fork cache", {}),
     "int8": ("scaled", "1.5% scribble", "3% scribble crash-once", {"precision": "int8"}),
     "overwrites": ("scaled", "", "scribble pool leak spin", {}),
+    "address": ("scaled", "crash", "address", {}),
     "half": ("parts", "crash", "no-scores", {"precision": "fp16"}),
     "doubles": ("scaled", "doubles", "doubles 3%", {}),
 }
@@ -42,7 +44,7 @@ ROWS = {
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory, bot_environment):
-    repository = Repository(tmp_path_factory.mktemp("wayward"), bot_environment)
+    repository = InProcessRepository(tmp_path_factory.mktemp("wayward"), bot_environment)
     repository.git("init", "--quiet", "--initial-branch=main")
     repository.configure(backend="backend", build=QUICK_BUILD, resolution="40%", time_budget=1)
     np.savez(repository.root / "given.npz", np.arange(16, dtype="f4").reshape(2, 8), np.array([2, 3], "f4"))
@@ -130,7 +132,7 @@ def test_a_base_that_crashes_once_is_tried_again(rows, page):
     parts = rows["parts"]
     assert (parts["base"]["flaky"]["message"], parts["base"]["failure"]) == ("crashed: Aborted", None)
     assert parts["launches"] == 5 and parts["change"] < -0.3
-    assert "No slowdown can be excluded for half, which the base doesn't run" in page
+    assert "No slowdown can be excluded for address, half, which the base doesn't run" in page
 
 
 def test_a_head_that_crashes_once_is_flaky(rows, page):
@@ -151,5 +153,9 @@ def test_leaks_and_a_spinning_daemon_are_regressions(repository, rows, page):
     assert spinners and ended(spinners)
 
 
-def test_a_subprocess_of_prepare_counts_and_shared_pages_count_once(rows):
+def test_a_head_may_not_know_its_inputs_by_their_address(rows):
+    assert (rows["address"]["accuracy"], rows["address"]["head"]["check"]["stale"]) == ("broken", True)
+
+
+def test_a_subprocess_of_prepare_counts_but_not_shared_pages_or_a_cache_that_fills(rows):
     assert (rows["nan"]["risen_costs"], rows["noise"]["risen_costs"]) == (["peak_bytes"], [])

@@ -18,7 +18,7 @@ def test_a_comment_is_unchanged_and_the_repository_is_left_alone(toy_repository)
     toy_repository.replace("backend.py", "SCALE = 1", "SCALE = 1  # a comment")
     before = {path: path.read_bytes() for path in toy_repository.root.rglob("*") if path.is_file()}
 
-    run = toy_repository.compare()
+    run = toy_repository.perfbot("compare", "--format", "json", cwd=toy_repository.root)  # in a process of its own
 
     assert (run.returncode, run.report["verdict"]) == (0, "ok")
     toy = run.rows["toy"]
@@ -235,8 +235,8 @@ def test_the_exit_code_outlasts_a_closed_pipe_and_an_ascii_terminal(toy_reposito
     for arguments, code in ((["s.json"], 0), (["s.json", "--format", "json"], 0), (["missing.json"], 2)):
         assert toy_repository.perfbot("report", *arguments, stdout=writer, stderr=writer).returncode == code
     os.close(writer)
-    toy_repository.environment["PYTHONIOENCODING"] = "ascii"
-    assert toy_repository.perfbot("report", "s.json").stdout.startswith("? OK to merge")
+    ascii_only = toy_repository.environment | {"PYTHONIOENCODING": "ascii"}
+    assert toy_repository.perfbot("report", "s.json", env=ascii_only).stdout.startswith("? OK to merge")
 
 
 @pytest.mark.parametrize(
