@@ -61,11 +61,11 @@ class Scales:
 
 def find_fills(array: NDArray[Any]) -> NDArray[np.bool_]:
     """Where an array has NaN, infinity, or a mask beside its real values."""
-    is_finite = np.isfinite(array)
+    is_finite: NDArray[np.bool_] = np.isfinite(array)
     if array.dtype.kind != "f" or not array.size:
         return ~is_finite
     magnitudes = np.where(is_finite, np.abs(array), 0).astype(np.float64)
-    real = _without_masks(magnitudes)[1].max()
+    real = float(_without_masks(magnitudes)[1].max())
     return ~is_finite | (magnitudes > (real or np.inf))
 
 
