@@ -22,6 +22,7 @@ TOLERANCES: dict[Precision, float] = {
 # A sample near zero, such as a lone logit, is judged against this share of the mean sample norm.
 NORM_FLOOR = 1e-2
 ERROR_LEVELS = 20
+_QUANTISED = (np.uint8, np.int8, np.int16)  # pixels, activations and sound
 _FEWEST_PIXEL_LEVELS = 100  # fewer are flags or classes
 
 
@@ -72,8 +73,8 @@ def wrong_shares(actual: NDArray[Any], reference: NDArray[Any], tolerance: float
 
 
 def _is_exact(reference: NDArray[Any]) -> bool:
-    """Indices and flags have no near miss: token 30001 isn't almost token 30000. Bytes are quantised values."""
-    return reference.dtype.kind == "b" or (reference.dtype.kind in "iu" and reference.itemsize > 1)
+    """Indices and flags have no near miss: token 30001 isn't almost token 30000."""
+    return reference.dtype.kind in "biu" and reference.dtype not in _QUANTISED
 
 
 def _differences(actual: NDArray[Any], reference: NDArray[Any]) -> tuple[Floats, Floats]:
@@ -95,4 +96,4 @@ def _coarse_steps(dtype: np.dtype, magnitudes: Floats) -> Floats | None:
     """The distance from each value to the next, in a type whose rounding is coarser than an fp32 row's tolerance."""
     if dtype == np.float16:
         return 2.0 ** (np.frexp(np.maximum(magnitudes, 2.0**-14))[1] - 11.0)
-    return np.ones(magnitudes.shape) if dtype.itemsize == 1 and magnitudes.max() >= _FEWEST_PIXEL_LEVELS else None
+    return np.ones(magnitudes.shape) if dtype in _QUANTISED and magnitudes.max() >= _FEWEST_PIXEL_LEVELS else None

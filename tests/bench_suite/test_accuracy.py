@@ -154,7 +154,7 @@ def test_another_draw_is_plausible(size):
         assert spread.error(draws[0] * 0, draws[0], 1e-4) >= 1
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f2"])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f2"])
 def test_a_reordered_sum_may_move_a_coarse_value_by_a_step(dtype):
     random = np.random.default_rng(0)
     exact = random.uniform(0, 250, (1, 100_000))
