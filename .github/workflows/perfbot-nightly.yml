@@ -14,7 +14,7 @@ on:
 
 permissions: {}
 
-# Each job plans the night from the history, so no other run may add to that meanwhile.
+# A night is planned from the history, so no other run may add to that meanwhile.
 concurrency:
   group: perfbot-nightly-${{ inputs.base }}-${{ inputs.head }}
 
@@ -52,7 +52,13 @@ jobs:
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: |
-          "$RUNNER_TEMP/perfbot/bin/perfbot" github nightly-plan --out "$RUNNER_TEMP/night.json"
+          "$RUNNER_TEMP/perfbot/bin/perfbot" github nightly-plan --out "$RUNNER_TEMP/plan/night.json"
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: ${{ !cancelled() }}
+        with:
+          name: perfbot-plan
+          path: ${{ runner.temp }}/plan
+          overwrite: true
 
   measure:
     name: Measure shard ${{ matrix.shard }}
@@ -99,18 +105,22 @@ jobs:
             ${{ runner.temp }}/cache/perfbot/downloads
           key: perfbot-models-${{ needs.plan.outputs.runner }}-newest
           restore-keys: perfbot-models-${{ needs.plan.outputs.runner }}-
-      - name: Plan
-        id: plan
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: perfbot-plan
+          merge-multiple: true
+          path: ${{ runner.temp }}/plan
+      - name: Fetch
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: |
-          "$RUNNER_TEMP/perfbot/bin/perfbot" github nightly-plan --out "$RUNNER_TEMP/night.json"
+          "$RUNNER_TEMP/perfbot/bin/perfbot" github nightly-fetch --plan "$RUNNER_TEMP/plan/night.json"
       - name: Race
         env:
           SHARD: ${{ matrix.shard }}
           XDG_CACHE_HOME: ${{ runner.temp }}/cache
         run: |
-          "$RUNNER_TEMP/perfbot/bin/perfbot" github nightly-measure --plan "$RUNNER_TEMP/night.json" --shard "$SHARD" --out "$RUNNER_TEMP/results"
+          "$RUNNER_TEMP/perfbot/bin/perfbot" github nightly-measure --plan "$RUNNER_TEMP/plan/night.json" --shard "$SHARD" --out "$RUNNER_TEMP/results"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: ${{ !cancelled() }}
         with:
@@ -188,6 +198,11 @@ jobs:
           uv pip install --no-config --constraint "$VIRTUAL_ENV/share/perfbot/constraints.txt" "$PERFBOT"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
+          pattern: perfbot-plan
+          merge-multiple: true
+          path: ${{ runner.temp }}/plan
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
           pattern: perfbot-night-*
           merge-multiple: true
           path: ${{ runner.temp }}/results
@@ -196,7 +211,7 @@ jobs:
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: |
-          "$RUNNER_TEMP/perfbot/bin/perfbot" github nightly-record --results "$RUNNER_TEMP/results"
+          "$RUNNER_TEMP/perfbot/bin/perfbot" github nightly-record --plan "$RUNNER_TEMP/plan/night.json" --results "$RUNNER_TEMP/results"
       - name: Build the dashboard
         id: site
         if: ${{ !cancelled() }}

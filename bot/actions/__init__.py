@@ -1,1 +1,1 @@
-"""The bot under GitHub Actions: the workflows' steps, and `perfbot init`, which writes the workflows."""
+"""The bot under GitHub Actions: the `steps` for pull requests, the `nightly_steps`, and `init`, which writes them."""

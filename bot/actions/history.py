@@ -49,7 +49,7 @@ def _credentials(stack: contextlib.ExitStack) -> tuple[str, ...]:
         return ()
     # PyGithub is slow to import, and has no use outside Actions.
     from bot.actions import runner
-    from bot.github.fetch import git_credentials
+    from bot.github.commits import git_credentials
 
     server, token = runner.setting("GITHUB_SERVER_URL"), runner.setting("GITHUB_TOKEN")
     return stack.enter_context(git_credentials(f"{server}/", token))

@@ -1,4 +1,4 @@
-"""The steps of the nightly workflow. Each job works the same plan out again, from the history and the commit."""
+"""The steps of the nightly workflow. The first job plans the night, and hands the plan to the others as an artifact."""
 
 import json
 from dataclasses import replace
@@ -9,13 +9,13 @@ from bot.actions.history import open_history, warn
 from bot.builds.revisions import resolve_head
 from bot.compare.request import Progress, Request
 from bot.core.errors import InputError
-from bot.github.fetch import fetch_lfs
+from bot.github.commits import fetch_lfs
 from bot.judge.results import Verdict
 from bot.nightly import commits, wording
-from bot.nightly.plan import Night, fetch_needed, plan_night
-from bot.nightly.racer import Racer
+from bot.nightly.plan import Night, fetch_needed, plan_night, unplanned_night
+from bot.nightly.racer import RACE_ERRORS, Racer
 from bot.nightly.records import Results, Run
-from bot.nightly.results import join_shards, record
+from bot.nightly.results import join, record
 from bot.nightly.run import measure_night
 from bot.nightly.state import State
 from bot.nightly.storage import Folder, read_file
@@ -24,15 +24,20 @@ from bot.system.git import Git
 
 
 def plan(out: Path, progress: Progress) -> None:
-    racer = _racer(progress)
-    with open_history(None, None, progress.step) as history:
-        state = _state(racer.git, history)
-        night = plan_night(racer, state, "HEAD")
-        if _is_overtaken(racer.git, state):
-            night = night.model_copy(update={"tasks": []})
-        if night.tasks:
-            raced = night.tips | {watch.good for watch in night.watches}
-            fetch_lfs(racer.git, history.credentials, [sha for sha in raced if racer.git.commit(sha)])
+    git = Git.containing(Path.cwd())
+    out.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        racer = _racer(progress)
+        with open_history(None, None, progress.step) as history:
+            state = _state(git, history)
+        night = (
+            Night(commit=commits.describe(git, "HEAD"))
+            if _is_overtaken(git, state)
+            else plan_night(racer, state, "HEAD")
+        )
+    except RACE_ERRORS as error:  # the last job records it
+        out.write_text(unplanned_night(git, "HEAD", error).model_dump_json(), encoding="utf-8")
+        raise
     out.write_text(night.model_dump_json(), encoding="utf-8")
     runner.set_outputs(
         shards=json.dumps(night.shards) if night.shards else "",
@@ -42,26 +47,37 @@ def plan(out: Path, progress: Progress) -> None:
     )
 
 
+def fetch_commits(planned: Path, progress: Progress) -> None:
+    git, night = Git.containing(Path.cwd()), read_file(planned, Night)
+    raced = night.tips | {watch.good for watch in night.watches}
+    with open_history(None, None, progress.step) as history:  # which brings the commits that only it has kept
+        fetch_needed(git, history, raced)
+        fetch_lfs(git, history.credentials, [sha for sha in raced if git.commit(sha)])
+
+
 def measure(planned: Path, shard: int, out: Path, progress: Progress) -> None:
-    night = Night.model_validate_json(planned.read_bytes()).shard(shard)
+    night = read_file(planned, Night).shard(shard)
     results = measure_night(_racer(progress), night)
     out.mkdir(parents=True, exist_ok=True)
     (out / f"shard-{shard}.json").write_text(results.model_dump_json(), encoding="utf-8")
 
 
-def store(results: Path, progress: Progress) -> Run:
+def store(planned: Path, results: Path, progress: Progress) -> Run:
     git, shards, errors = Git.containing(Path.cwd()), [], []
     for path in sorted(results.glob("shard-*.json")):
         try:
             shards.append(read_file(path, Results))
         except InputError as error:
             errors.append(str(error))
+    try:
+        night = read_file(planned, Night)
+    except InputError as error:
+        night = unplanned_night(git, "HEAD", f"the night was not planned: {error}")
     with open_history(None, None, progress.step) as history:
         state = _state(git, history)
-        if _is_overtaken(git, state):
-            run = Run(commit=commits.describe(git, "HEAD"))
-        else:
-            run = join_shards(lambda _: _racer(progress), git, "HEAD", state, shards, errors)
+        run = (
+            Run(commit=night.commit) if _is_overtaken(git, state) else join(git, night.still_due(state), shards, errors)
+        )
         record(run, state, history, git, runner.connect())
     runner.summarise(wording.night_page(run, state))
     return run

@@ -1,6 +1,5 @@
 """`perfbot github`: one command for each step of the workflows."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 app = typer.Typer(help="The steps of the workflows that `perfbot init` writes.", no_args_is_help=True)
 
 RepositoryOption = Annotated[Path, typer.Option(help="Where the job's commits are kept.")]
+PlanOption = Annotated[Path, typer.Option(help="The file that nightly-plan wrote.")]
 
 
 @app.command()
@@ -22,14 +22,9 @@ def plan() -> None:
 @app.command()
 def fetch(repository: RepositoryOption) -> None:
     """Fetch the job's commits."""
-    from bot.actions import runner
-    from bot.github import fetch as running
-    from bot.system.git import Git
+    from bot.actions import steps
 
-    job, url, token = runner.given_job(), runner.repository_url(), runner.setting("GITHUB_TOKEN")
-    running.fetch(job.commits, url, token, repository)
-    with running.git_credentials(url, token) as credentials:
-        running.fetch_lfs(Git(repository), credentials, job.commits)
+    steps.fetch_commits(repository)
 
 
 @app.command()
@@ -39,28 +34,11 @@ def measure(
     out: Annotated[Path, typer.Option(help="The folder for the samples.")],
 ) -> None:
     """Build and race one shard. This runs the pull request's code, so give it no token."""
-    from bot.actions import runner
-    from bot.actions.artifacts import ERROR_FILE, SAMPLES_FILE
-    from bot.compare import pipeline
+    from bot.actions import steps
     from bot.compare.progress import console_progress
-    from bot.github.fetch import request_for
-    from bot.github.merges import with_merges
-    from bot.github.results import outcome_of
-    from bot.judge.added_rows import judge_with_added_rows
-    from bot.system.environment import scrub
-    from bot.system.files import write_samples
 
-    job = runner.given_job()
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        with console_progress() as progress:
-            samples = pipeline.measure(with_merges(request_for(job, shard, repository)), progress)
-    except Exception as error:
-        (out / ERROR_FILE).write_text(scrub(str(error) or type(error).__name__), encoding="utf-8", errors="replace")
-        raise
-    write_samples(samples, out / SAMPLES_FILE)
-    # The pull request that adds the workflows gets only this, as the one that reports isn't on the default branch yet.
-    runner.summarise(outcome_of(job, judge_with_added_rows([samples], one_shard=True)).page)
+    with console_progress() as progress:
+        steps.measure(repository, shard, out, progress)
 
 
 @app.command()
@@ -68,10 +46,7 @@ def report() -> None:
     """Mark a run as started, or judge its samples and post the comment and the status."""
     from bot.actions import steps
 
-    if os.environ.get("GITHUB_EVENT_NAME") == "issue_comment":
-        steps.report_command()
-    else:
-        steps.report_workflow_run()
+    steps.report()
 
 
 @app.command()
@@ -98,8 +73,18 @@ def nightly_plan(out: Annotated[Path, typer.Option(help="The file for the plan."
 
 
 @app.command()
+def nightly_fetch(plan: PlanOption) -> None:
+    """Fetch the commits that the night races, with their files in Git LFS."""
+    from bot.actions import nightly_steps
+    from bot.compare.progress import console_progress
+
+    with console_progress() as progress:
+        nightly_steps.fetch_commits(plan, progress)
+
+
+@app.command()
 def nightly_measure(
-    plan: Annotated[Path, typer.Option(help="The file that nightly-plan wrote.")],
+    plan: PlanOption,
     shard: Annotated[int, typer.Option(min=1, help="Which of the night's shards.")],
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
 ) -> None:
@@ -112,14 +97,16 @@ def nightly_measure(
 
 
 @app.command()
-def nightly_record(results: Annotated[Path, typer.Option(help="The folder with the shards' results.")]) -> None:
+def nightly_record(
+    plan: PlanOption, results: Annotated[Path, typer.Option(help="The folder with the shards' results.")]
+) -> None:
     """Store the night, and open and close issues. It fails if the night did, but not for a regression."""
     from bot.actions import nightly_steps
     from bot.cli.output import EXIT_CODES
     from bot.compare.progress import console_progress
 
     with console_progress() as progress:
-        run = nightly_steps.store(results, progress)
+        run = nightly_steps.store(plan, results, progress)
     raise typer.Exit(EXIT_CODES["error" if run.failed else "ok"])
 
 

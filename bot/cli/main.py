@@ -199,9 +199,8 @@ def init(
     build: Annotated[str | None, typer.Option(help="The build command. Default: a guess from the files.")] = None,
     check: Annotated[bool, typer.Option(help="End by building, and running one small model.")] = True,
 ) -> None:
-    """Write the config, a backend adapter and the GitHub workflows. Run it again to upgrade and to check them."""
-    from bot.actions.install import install
-    from bot.actions.scaffold import choose_connection, scaffold_adapter, try_backend
+    """Write the config, a backend adapter and the GitHub workflows. Attempt it again to upgrade and to check them."""
+    from bot.actions.init import choose_connection, install, scaffold_adapter, try_backend
     from bot.compare.progress import console_progress
     from bot.core.config import read_config
     from bot.system.git import Git

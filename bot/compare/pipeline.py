@@ -12,7 +12,7 @@ from bot.builds.checkout import check_out
 from bot.builds.environments import Build, Recipe, build, own_build
 from bot.builds.revisions import resolve_head
 from bot.compare.planning import Source, check_heads_suite, check_out_sides, choose_rows, make_plan
-from bot.compare.request import Progress, Request
+from bot.compare.request import UNSUPERVISED, Progress, Request, Supervision
 from bot.core.config import Config, read_config
 from bot.core.errors import InputError, RunError
 from bot.core.plan import ADDED_SUFFIX, ROLES, Plan, Role
@@ -29,33 +29,35 @@ from bot.system.sandbox import Sandbox
 _MEMORY_SHARE = 0.45  # two workers are alive at once
 
 
-def measure(request: Request, progress: Progress) -> Samples:
+def measure(request: Request, progress: Progress, supervision: Supervision = UNSUPERVISED) -> Samples:
     """Bad input raises InputError or SuiteError before anything is built. A side that fails is a result."""
     start = time.monotonic()
-    with line_up(request, progress) as grid, CompileCaches() as caches:
+    with line_up(request, progress, supervision) as grid, CompileCaches() as caches:
         samples = race(grid, progress.measuring, caches)
     return samples.model_copy(update={"seconds": time.monotonic() - start})
 
 
 @contextlib.contextmanager
-def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
+def line_up(request: Request, progress: Progress, supervision: Supervision = UNSUPERVISED) -> Iterator[Grid]:
     machine = describe_machine()
     with contextlib.ExitStack() as stack:
         progress.step("Checking out")
-        sources, exam = check_out_sides(request, stack)
+        sources, governing = check_out_sides(request, stack)
         pointers = _lfs_pointers(sources)
-        rows = choose_rows(request, exam, sources["head"])
-        plan = make_plan(request, sources, exam.config, rows)
+        rows = choose_rows(request, governing, sources["head"])
+        plan = make_plan(request, sources, governing.config, rows)
         names = [row.name for row in plan.rows_of(request.shard)]
         if not names:
             raise InputError(f"shard {request.shard}/{request.shards} is empty: there are only {len(rows)} rows")
-        if exam is sources["head"] or any(name.endswith(ADDED_SUFFIX) for name in names):
-            request.before_added_rows()
+        if governing is sources["head"] or any(name.endswith(ADDED_SUFFIX) for name in names):
+            supervision.before_added_rows()
         runnable = [row for row in rows if row.name in names and row.threads <= machine.cores]
         cases = prepare_cases(runnable, progress)
         check_heads_suite(request, sources, lambda rows: prepare_cases(rows, progress))
         entries = {row.name: Entry(row, case) for row, case in zip(runnable, cases, strict=True)}
-        builds, failures = _build(plan, sources, exam.config, progress, request)
+        builds, failures = _build(
+            plan, sources, governing.config, progress, supervision.sandboxes, alone=request.head_alone
+        )
         samples = Samples(
             plan=plan,
             shard=request.shard,
@@ -70,9 +72,9 @@ def line_up(request: Request, progress: Progress) -> Iterator[Grid]:
             ],
         )
         stack.callback(trim_cache)
-        if request.earlier:
-            samples = samples.resuming(request.earlier)
-        yield Grid(samples, entries, builds, _limits(exam.config))
+        if supervision.earlier:
+            samples = samples.resuming(supervision.earlier)
+        yield Grid(samples, entries, builds, _limits(governing.config))
 
 
 def warm(repository: Path, progress: Progress) -> list[Case]:
@@ -110,18 +112,23 @@ def _lfs_pointers(sources: Mapping[Role, Source]) -> list[str]:
 
 
 def _build(
-    plan: Plan, sources: Mapping[Role, Source], exam: Config, progress: Progress, request: Request
+    plan: Plan,
+    sources: Mapping[Role, Source],
+    governing: Config,
+    progress: Progress,
+    sandboxes: Mapping[Role, Sandbox],
+    *,
+    alone: bool,
 ) -> tuple[dict[Role, Build], dict[Role, Failure]]:
     builds: dict[Role, Build] = {}
     failures: dict[Role, Failure] = {}
-    alone = request.head_alone
     for role in ROLES:
-        sandbox = request.sandboxes.get(role)
+        sandbox = sandboxes.get(role)
         if alone and role == "base":
             failures[role] = Failure(stage="build", message="it has no perfbot config")
             continue
         if not (source := sources.get(role)):
-            builds[role] = own_build(plan.side(role).backend, allowed_environment(exam.pass_env), sandbox)
+            builds[role] = own_build(plan.side(role).backend, allowed_environment(governing.pass_env), sandbox)
             continue
         if role == "head" and source is sources.get("base") and not alone:
             if failures:
@@ -130,7 +137,7 @@ def _build(
             continue
         progress.step(f"Building the {role}")
         try:
-            builds[role] = build(source.checkout, _recipe(source.config, exam, sandbox))
+            builds[role] = build(source.checkout, _recipe(source.config, governing, sandbox))
         except SideFailed as failed:
             failures[role] = failed.failure
     return builds, failures
@@ -140,10 +147,10 @@ def _build_failed(failure: Failure) -> str:
     return f"the build failed: {failure.message}: {failure.log}"
 
 
-def _recipe(own: Config, exam: Config, sandbox: Sandbox | None = None) -> Recipe:
-    return Recipe(own.build, own.setup, exam.build_timeout, exam.pass_env, sandbox, own.backend)
+def _recipe(own: Config, governing: Config, sandbox: Sandbox | None = None) -> Recipe:
+    return Recipe(own.build, own.setup, governing.build_timeout, governing.pass_env, sandbox, own.backend)
 
 
-def _limits(exam: Config) -> Limits:
-    memory = exam.memory_limit_gb * 2**30 if exam.memory_limit_gb else usable_memory() * _MEMORY_SHARE
-    return Limits(exam.compile_timeout, exam.run_timeout, int(memory))
+def _limits(governing: Config) -> Limits:
+    memory = governing.memory_limit_gb * 2**30 if governing.memory_limit_gb else usable_memory() * _MEMORY_SHARE
+    return Limits(governing.compile_timeout, governing.run_timeout, int(memory))

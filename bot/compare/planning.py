@@ -13,7 +13,7 @@ from bench_suite.errors import SuiteError
 from bench_suite.suites import MAX_ROWS, Row, bundled_suites, load_suite, select_rows
 from bot.builds.checkout import Checkout, check_out
 from bot.builds.revisions import resolve_base, resolve_head
-from bot.compare.request import Itself, Peer, Request
+from bot.compare.request import Itself, Peer, Request, whose_config
 from bot.core.config import Config, read_config, refuse_misplaced_keys
 from bot.core.errors import InputError
 from bot.core.plan import Plan, PlannedRow, Role, Side
@@ -29,41 +29,41 @@ class Source:
 
 
 def check_out_sides(request: Request, stack: contextlib.ExitStack) -> tuple[dict[Role, Source], Source]:
-    """The sides that have a source, and the one that sets the exam: the base, unless it knows nothing of perfbot."""
+    """The sides that have a source, and the source whose config and suite count."""
     git = Git.containing(request.repository)
     head_revision = resolve_head(git, request.head)
     base_revision = None if isinstance(request.base, Peer | Itself) else resolve_base(git, request.base, head_revision)
     checkout = stack.enter_context(check_out(git, head_revision))
     label = "the working tree" if head_revision.working_tree else checkout.commit[:7]
     head_config = read_config(checkout.source, label)
-    exam = None
-    if request.exam:
-        examiner = stack.enter_context(check_out(git, resolve_head(git, request.exam)))
-        exam = Source(examiner, read_config(examiner.source, examiner.commit[:7]) or Config())
-    head = Source(checkout, head_config or (exam.config if exam else Config()))
+    governing = None
+    if request.config_from:
+        named = stack.enter_context(check_out(git, resolve_head(git, request.config_from)))
+        governing = Source(named, read_config(named.source, named.commit[:7]) or Config())
+    head = Source(checkout, head_config or (governing.config if governing else Config()))
     if base_revision is None:
-        return {"base": head, "head": head} if isinstance(request.base, Itself) else {"head": head}, exam or head
+        return {"base": head, "head": head} if isinstance(request.base, Itself) else {"head": head}, governing or head
     checkout = stack.enter_context(check_out(git, base_revision))
     base_config = read_config(checkout.source, f"the base, {checkout.commit[:7]}")
-    base = Source(checkout, base_config or head.config)
-    return {"base": base, "head": head}, exam or (head if head_config and not base_config else base)
+    sources: dict[Role, Source] = {"base": Source(checkout, base_config or head.config), "head": head}
+    return sources, governing or sources[whose_config({"base": base_config, "head": head_config}.get)]
 
 
-def choose_rows(request: Request, exam: Source, head: Source) -> list[Row]:
-    name = request.suite or exam.config.suite
-    suite, own = load_suite(name, request.suite_root or exam.checkout.source), []
-    head_name = head.config.suite if name == exam.config.suite else name
+def choose_rows(request: Request, governing: Source, head: Source) -> list[Row]:
+    name = request.suite or governing.config.suite
+    suite, added = load_suite(name, request.suite_root or governing.checkout.source), []
+    head_name = head.config.suite if name == governing.config.suite else name
     if request.added_rows:
         head_suite = load_suite(head_name, head.checkout.source)
         refuse_misplaced_keys(head.config, head_suite)
-        own = added_rows(suite, head_suite, head.checkout.source)
+        added = added_rows(suite, head_suite, head.checkout.source)
     elif request.head is None:
         with contextlib.suppress(SuiteError):  # for `check_heads_suite` to judge
             refuse_misplaced_keys(
                 head.config, suite if request.suite_root else load_suite(head_name, head.checkout.source)
             )
-    chosen = {row.name for row in select_rows([*suite, *own], request.models)}
-    rows = [row for row in suite if row.name in chosen] + [marked(row) for row in own if row.name in chosen]
+    chosen = {row.name for row in select_rows([*suite, *added], request.models)}
+    rows = [row for row in suite if row.name in chosen] + [marked(row) for row in added if row.name in chosen]
     if len(rows) > MAX_ROWS:
         raise InputError(f"the suite has {len(rows)} rows, and the limit is {MAX_ROWS}")
     return [row.model_copy(update={"threads": request.threads or row.threads}) for row in rows]
@@ -74,7 +74,7 @@ def check_heads_suite(
 ) -> None:
     """The base's suite is the one that runs, but a head that breaks its own would break every later comparison."""
     base, head = sources.get("base"), sources["head"]
-    if not base or (request.exam and not request.added_rows) or base.checkout.digest == head.checkout.digest:
+    if not base or (request.config_from and not request.added_rows) or base.checkout.digest == head.checkout.digest:
         return
     suites = [] if request.added_rows else [(base.config.suite, head.config.suite)]  # its added rows are run
     find_rows = added_rows if request.added_rows else changed_rows
@@ -94,15 +94,15 @@ def check_heads_suite(
             raise SuiteError(f"the head breaks the suite: {cause}") from error
 
 
-def make_plan(request: Request, sources: Mapping[Role, Source], exam: Config, rows: Sequence[Row]) -> Plan:
-    resolution = request.resolution or exam.resolution
+def make_plan(request: Request, sources: Mapping[Role, Source], config: Config, rows: Sequence[Row]) -> Plan:
+    resolution = request.resolution or config.resolution
     return Plan(
         base=Side(backend=request.base.backend)
         if isinstance(request.base, Peer)
         else _side(sources["base"], request.base_options),
         head=_side(sources["head"], request.head_options),
         merged=list(request.merged),
-        suite=request.suite or exam.suite,
+        suite=request.suite or config.suite,
         models=list(request.models),
         rows=[
             PlannedRow(
@@ -115,7 +115,7 @@ def make_plan(request: Request, sources: Mapping[Role, Source], exam: Config, ro
         profile=request.profile,
         resolution=resolution,
         shards=request.shards,
-        seconds_per_shard=exam.time_budget or default_seconds(math.ceil(len(rows) / request.shards), resolution),
+        seconds_per_shard=config.time_budget or default_seconds(math.ceil(len(rows) / request.shards), resolution),
     )
 
 

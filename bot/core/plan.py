@@ -23,6 +23,7 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 Options = Annotated[Keyed[Name, JsonValue], Field(max_length=MAX_OPTIONS)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 Count = Annotated[int, Field(ge=1, le=10**9)]
+ALIASED = ConfigDict(validate_by_name=True, serialize_by_alias=True)  # an alias is a field's name in stored JSON
 
 
 class Record(BaseModel):

@@ -1,6 +1,8 @@
-"""Event -> job -> samples -> comment and status. Only the `actions` package knows of GitHub Actions.
+"""What the bot does on a pull request, whether Actions or the service runs it.
 
-A caller reads an event (`events`), turns it into a job (`planning`, or `obeying` for a command), announces it
-(`publishing`), runs its shards (`running`), judges them (`concluding`) and publishes the outcome. GitHub has no
-compare-and-swap, so calls that write to one pull request must take turns.
+An event (`api.events`) becomes a job (`jobs`). A comment is read by `command_parser` and carried out by
+`command_handlers`, which has `/benchmark cancel` and `accept`. A machine gets the job's `commits` and measures them.
+The samples become an outcome (`results`), which `publishing` puts in `comments` and in the commit's `status`.
+
+GitHub has no compare-and-swap, so calls that write to one pull request must take turns.
 """

@@ -1,4 +1,4 @@
-"""Carrying out a comment's command. Each call is safe to repeat."""
+"""Carrying out `/benchmark`, and its `help`, `cancel` and `accept`. Each call is safe to repeat."""
 
 from collections.abc import Callable, Iterator
 from importlib.resources import files
@@ -9,25 +9,21 @@ from bot.github import outcomes
 from bot.github.acceptance import Acceptance, Finding
 from bot.github.api.client import Client
 from bot.github.api.events import Commented
-from bot.github.command_parser import Accept, Benchmark, Command, Help, Stop, find_commands, parse_command
-from bot.github.comment_state import (
+from bot.github.command_parser import Accept, Benchmark, Cancel, Command, Help, find_commands, parse_command
+from bot.github.comments import (
     ACCEPTED,
     REPLY,
     REPORT,
     RUNNING,
-    Standing,
+    CommentState,
+    Thread,
     acceptance_banner,
     acceptances,
-    failing_verdicts,
-    rule,
     write_report,
 )
-from bot.github.comments import Thread
-from bot.github.job_selection import plan_command
-from bot.github.jobs import Cancel, Job, Run, Ticket
+from bot.github.jobs import Attempt, CancelRun, Job, ReportTarget, plan_command
 from bot.github.publishing import publish
-from bot.github.shared_status import set_shared_status
-from bot.github.status import pending_run
+from bot.github.status import decide_status, failing_verdicts, pending_run, set_final_status
 from bot.report import figures
 from bot.report.markdown import render_line
 from bot.report.notes import COST_TITLES
@@ -38,7 +34,7 @@ _MOST_LISTED = 50
 Admit = Callable[[Benchmark, Job], Job]
 
 
-def obey(github: Client, event: Commented, run: Run, cancel: Cancel, admit: Admit) -> Job | None:
+def handle_command(github: Client, event: Commented, run: Attempt, cancel: CancelRun, admit: Admit) -> Job | None:
     """A job, if the comment asks for one and `admit` raises no InputError. The caller announces it."""
     if not (lines := find_commands(event.body)):
         return None
@@ -61,13 +57,13 @@ def obey(github: Client, event: Commented, run: Run, cancel: Cancel, admit: Admi
 
 
 def _carry_out(
-    github: Client, event: Commented, command: Command, run: Run, cancel: Cancel, admit: Admit
+    github: Client, event: Commented, command: Command, run: Attempt, cancel: CancelRun, admit: Admit
 ) -> Job | None:
     match command:
         case Help():
             _reply(github, event, _help())
-        case Stop():
-            _stop(github, event, cancel)
+        case Cancel():
+            _cancel(github, event, cancel)
         case Accept(reason):
             _accept(github, event, reason)
         case Benchmark():
@@ -78,16 +74,21 @@ def _carry_out(
     return None
 
 
-def _stop(github: Client, event: Commented, cancel: Cancel) -> None:
+def _cancel(github: Client, event: Commented, cancel: CancelRun) -> None:
+    """Stops the runs that began before the comment, as the bot's comments and a pending status name them.
+
+    `cancel` is the host's own way to stop one. Actions cancels the workflow run. The service marks its run as stopped,
+    and its monitor then takes the run's work off the queue.
+    """
     thread, sha = Thread(github, event.pull), github.pull(event.pull).sha
-    standings = (thread.recall(key, Standing) for key in (REPORT, *thread.keys(RUNNING)))
-    tickets = {each.ticket.run.url: each.ticket for each in standings if each and not each.verdict}
+    states = (thread.recall(key, CommentState) for key in (REPORT, *thread.keys(RUNNING)))
+    targets = {each.target.run.url: each.target for each in states if each and not each.verdict}
     if run := pending_run(github, sha):
-        tickets[run.url] = Ticket(run=run, pull=event.pull, sha=sha)
-    earlier = [ticket for ticket in tickets.values() if ticket.run.started <= event.created.timestamp()]
-    for ticket in earlier:
-        cancel(ticket.run)
-        publish(github, ticket, outcomes.CANCELLED)  # now, in case the run is lost and never reports
+        targets[run.url] = ReportTarget(run=run, pull=event.pull, sha=sha)
+    earlier = [target for target in targets.values() if target.run.started <= event.created.timestamp()]
+    for target in earlier:
+        cancel(target.run)
+        publish(github, target, outcomes.CANCELLED)  # now, in case the run is lost and never reports
     text = f"Cancelled {figures.counted(len(earlier), 'run')}." if earlier else "Nothing is running."
     thread.write(f"{REPLY}{event.comment_id}", text)
 
@@ -95,27 +96,27 @@ def _stop(github: Client, event: Commented, cancel: Cancel) -> None:
 def _accept(github: Client, event: Commented, reason: str) -> None:
     thread, pull = Thread(github, event.pull), github.pull(event.pull)
     key, fail_on = f"{ACCEPTED}{event.comment_id}", failing_verdicts(github, pull)
-    standing, report = thread.recall(REPORT, Standing), thread.comment(REPORT)
-    if not standing or not report or not standing.verdict or standing.ticket.sha != pull.sha:
+    state, report = thread.recall(REPORT, CommentState), thread.comment(REPORT)
+    if not state or not report or not state.verdict or state.target.sha != pull.sha:
         raise InputError(f"there is no report of {pull.sha[:7]} to accept yet")
     if not thread.comment(key):
         if report.updated > event.created:
             raise InputError("the report changed after you asked; read it and accept again")
-        if standing.verdict == "error":
+        if state.verdict == "error":
             raise InputError("a run that failed can't be accepted; /benchmark runs it again")
-        if standing.findings is None:
+        if state.findings is None:
             raise InputError("the report has too many findings to record")
-        if not (shown := [finding for finding in standing.findings if finding.verdict != "ok"]):
+        if not (shown := [finding for finding in state.findings if finding.verdict != "ok"]):
             raise InputError("the report has nothing to accept")
         record: Line = [
             *("✅ ", Quoted(event.author), f" accepted, at `{pull.sha[:7]}`: "),
             *listing(_amounts(shown), _MOST_LISTED),
             *(". Reason: ", Quoted(reason), ". This holds for later pushes, unless something gets worse."),
         ]
-        thread.write(key, render_line(record), Acceptance(who=event.author, why=reason, findings=standing.findings))
-    ruling = rule(standing, fail_on, acceptances(thread))
-    set_shared_status(github, pull, standing.ticket, ruling)
-    write_report(thread, standing, acceptance_banner(ruling))
+        thread.write(key, render_line(record), Acceptance(who=event.author, why=reason, findings=state.findings))
+    decision = decide_status(state, fail_on, acceptances(thread))
+    set_final_status(github, pull, state.target, decision)
+    write_report(thread, state, acceptance_banner(decision.accepted))
 
 
 def _amounts(findings: list[Finding]) -> Iterator[Line]:

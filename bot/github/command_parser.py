@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
-from pydantic import JsonValue
 
 from bench_suite.errors import suggest
+from bot.compare.request import Choices
 from bot.core.errors import InputError
 from bot.core.values import parse_options, parse_resolution
 
@@ -32,14 +32,9 @@ _CLOSERS = {"[": "]", "{": "}"}
 
 
 @dataclass(frozen=True)
-class Benchmark:
-    models: tuple[str, ...] = ()
-    suite: str | None = None
+class Benchmark(Choices):
     base: str | None = None
-    resolution: float | None = None
     sha: str | None = None
-    base_options: dict[str, JsonValue] = field(default_factory=dict)
-    head_options: dict[str, JsonValue] = field(default_factory=dict)
     bisect: bool = False
 
 
@@ -49,7 +44,7 @@ class Help:
 
 
 @dataclass(frozen=True)
-class Stop:
+class Cancel:
     pass
 
 
@@ -58,7 +53,7 @@ class Accept:
     reason: str
 
 
-Command = Benchmark | Help | Stop | Accept
+Command = Benchmark | Help | Cancel | Accept
 
 
 def find_commands(body: str) -> list[str]:
@@ -78,7 +73,7 @@ def parse_command(lines: list[str]) -> Command:
         case "cancel" if rest:
             raise InputError("cancel takes nothing after it, and stops every run of this pull request")
         case "cancel":
-            return Stop()
+            return Cancel()
         case "accept" if not rest:
             raise InputError("accept needs a reason, as in: /benchmark accept the old kernel was wrong")
         case "accept":

@@ -3,16 +3,58 @@
 import base64
 import re
 import zlib
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Annotated, Any, TypeVar
 
-from bot.core.plan import Record
-from bot.github.api.client import Client, Comment
+from pydantic import Field, model_validator
+
+from bot.core.plan import ALIASED, Record
+from bot.github.acceptance import Acceptance, Finding
+from bot.github.api.client import Client, Comment, Unmeasured
+from bot.github.jobs import ReportTarget
+from bot.judge.results import Verdict
+from bot.report.markdown import render_line
+from bot.report.page import Line, Quoted, listing
+
+# The keys of the bot's comments. All but the first end in the id of the comment that asked.
+REPORT = "report"
+REPLY = "reply-"
+ACCEPTED = "accepted-"
+RUNNING = "running-"
 
 MAX_BYTES = 65_000
+MAX_BANNER_BYTES = 3000
+_REASON_IN_BANNER = 150
 _MAX_MEMORY = 2**22
 _MARKER = re.compile(r"<!-- perfbot:1 (\S+) (\S*) -->")
 
 Memory = TypeVar("Memory", bound=Record)
+
+
+class CommentState(Record):
+    """What the comment about a run remembers of it."""
+
+    model_config = ALIASED
+
+    target: Annotated[ReportTarget, Field(alias="ticket")]
+    verdict: Verdict | None = None  # None while the run lasts
+    headline: str = ""
+    unmeasured: Unmeasured | None  # it has no default, so that it is always stored
+    findings: list[Finding] | None = None  # None if they are too many to store
+    notified: Verdict | None = None  # the bad verdict that people have been told of
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_earlier_comment(cls, stored: Any) -> Any:
+        """A comment without `unmeasured` says it only in its headline, in words that will never change."""
+        if not isinstance(stored, dict) or "unmeasured" in stored:
+            return stored
+        prefix, _, why = str(stored.get("headline")).partition(": ")
+        kinds = {
+            "a maintainer has to allow it": "awaiting-approval",
+            "the pull request has a merge conflict": "conflict",
+        }
+        return stored | {"unmeasured": kinds.get(why, "cancelled") if prefix == "Not measured" else None}
 
 
 def encode(memory: Record | None) -> str:
@@ -77,3 +119,20 @@ class Thread:
             if marker and self._comments.setdefault(marker[1], comment).id != comment.id:
                 self._github.delete_comment(self._pull, comment.id)
         return self._comments
+
+
+def acceptances(thread: Thread) -> list[Acceptance]:
+    return [found for key in thread.keys(ACCEPTED) if (found := thread.recall(key, Acceptance))]
+
+
+def acceptance_banner(accepted: Sequence[Acceptance]) -> str:
+    reasons: list[Line] = [
+        [Quoted(each.who), " (", Quoted(each.why[:_REASON_IN_BANNER]), ")"] for each in accepted[::-1]
+    ]
+    return render_line(["✅ **The status passes:** accepted by ", *listing(reasons, 3), "."]) if accepted else ""
+
+
+def write_report(thread: Thread, state: CommentState, banner: str, report: str | None = None) -> None:
+    """The banner is one line, so that it can be changed while the report under it is kept."""
+    report = thread.text(REPORT).partition("\n")[2].lstrip() if report is None else report
+    thread.write(REPORT, f"{'> ' + banner if banner else ''}\n\n{report}", state)

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from bench_suite.errors import SuiteError
 from bot.core.errors import InputError, RunError
 from bot.github.acceptance import Finding
-from bot.github.merges import CONFLICT
+from bot.github.api.client import Unmeasured
+from bot.github.commits import MergeConflict
 from bot.judge.results import Verdict
 from bot.report.markdown import render_line
 from bot.report.page import Line, Note, Page, Quoted, Table, Tone
 from bot.system.environment import scrub
 
-NOT_MEASURED = "Not measured: "
+_WAITING = "Not measured: a maintainer has to allow it"
 _AGAIN = "`/benchmark` runs it again."
 _MAX_CAUSE = 1000
 
@@ -25,8 +26,13 @@ class Outcome:
     verdict: Verdict
     page: Page
     findings: Sequence[Finding] = ()
-    is_news: bool = True  # an ending that a person brought about needs no notification
+    unmeasured: Unmeasured | None = None
     pulls_ahead: Sequence[int] = ()  # in the merge queue; what was accepted for them is in this report too
+
+    @property
+    def is_news(self) -> bool:
+        """An ending that a person brought about needs no notification."""
+        return self.unmeasured in (None, "conflict")
 
     def with_errors(self, errors: Sequence[str]) -> "Outcome":
         """Why some shards have no samples."""
@@ -43,24 +49,23 @@ class Outcome:
         return render_line([self.page.headline, ". ", *self.page.summary])
 
 
-def _outcome(verdict: Verdict, tone: Tone, headline: str, summary: Line, *, is_news: bool = True) -> Outcome:
-    return Outcome(verdict, Page(tone, headline, summary, Table([], []), [], [], []), is_news=is_news)
+def _outcome(verdict: Verdict, tone: Tone, headline: str, summary: Line, why: Unmeasured | None = None) -> Outcome:
+    return Outcome(verdict, Page(tone, headline, summary, Table([], []), [], [], []), unmeasured=why)
 
 
 def _interrupted(why: str, advice: str) -> Outcome:
-    return _outcome("error", "unsure", NOT_MEASURED + why, [advice], is_news=False)
+    return _outcome("error", "unsure", f"Not measured: {why}", [advice], "cancelled")
 
 
 IGNORED = _outcome("ok", "good", "OK to merge: only ignored paths changed", ["`/benchmark` measures it all the same."])
 CANCELLED = _interrupted("the run was cancelled", _AGAIN)
 CLOSED = _interrupted("the pull request is closed", "Reopen it to have it measured.")
 SUPERSEDED = _interrupted("a newer commit was pushed", "That one is measured in its place.")
-WAITING = f"{NOT_MEASURED}a maintainer has to allow it"
 
 
 def waiting(sha: str) -> Outcome:
     summary = [f"It comes from a fork. Once someone with write permission has read it, `/benchmark {sha}` measures it."]
-    return _outcome("error", "unsure", WAITING, summary, is_news=False)
+    return _outcome("error", "unsure", _WAITING, summary, "awaiting-approval")
 
 
 def unapproved(sha: str) -> Outcome:
@@ -68,12 +73,12 @@ def unapproved(sha: str) -> Outcome:
         "GitHub holds this contributor's workflows until someone with write permission approves them, under the pull"
         f" request's checks. `/benchmark {sha}` measures it too."
     ]
-    return _outcome("error", "unsure", WAITING, summary, is_news=False)
+    return _outcome("error", "unsure", _WAITING, summary, "awaiting-approval")
 
 
 def conflict(base_branch: str) -> Outcome:
     summary: Line = ["Resolve the conflict with ", Quoted(base_branch), " and push, to have it measured."]
-    return _outcome("error", "bad", NOT_MEASURED + CONFLICT, summary)
+    return _outcome("error", "bad", f"Not measured: {MergeConflict()}", summary, "conflict")
 
 
 def failure(cause: str) -> Outcome:

@@ -14,6 +14,7 @@ from bot.nightly.racer import Racer
 from bot.nightly.records import Attribution, Symptom
 
 _ATTEMPTS = 2  # of a search whose culprit isn't confirmed
+_RACES = 2  # of one probe
 _MOST_CULPRITS = 4  # of one symptom
 _MOST_SKIPS = 32  # in a row, once the ends of their stretch are known
 
@@ -23,7 +24,7 @@ class Bisector:
         self._racer, self._git = racer, racer.git
         self._prober = Prober(racer)
 
-    def attribution(self, good: str, bad: str, symptoms: Sequence[Symptom]) -> list[Attribution]:
+    def attribute(self, good: str, bad: str, symptoms: Sequence[Symptom]) -> list[Attribution]:
         """A commit that is found for one symptom is tried on the others, before they get a search of their own."""
         attributions: list[Attribution] = []
         waiting = [(symptom, good) for symptom in symptoms]
@@ -134,9 +135,6 @@ def _as_shown(report: Report, symptom: Symptom) -> Symptom | None:
 
 def _spread(good: str, bad: str, symptom: Symptom) -> Attribution:
     return Attribution(key=f"range-{good[:12]}-{bad[:12]}", outcome="spread", symptoms=[symptom], good=good, bad=bad)
-
-
-_RACES = 2  # of one probe
 
 
 class Prober:

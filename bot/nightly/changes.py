@@ -34,6 +34,8 @@ def shows(report: Report, symptom: Symptom) -> bool | None:
         return True
     if any(row.head.failure for row in rows):
         return False if symptom.kind == "unbuildable" else None
+    if any(row.head.flaky for row in rows):  # a crash that has become rare has not gone
+        return None
     if symptom.kind == "mean":
         if not report.geometric_mean:
             return None

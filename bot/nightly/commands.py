@@ -42,7 +42,7 @@ def bisect(racer: Racer, good: str, bad: str, metric: str | None) -> Bisection:
         is_clear = all(row.change is not None and row.speed != "inconclusive" for row in overall.rows)
         outcome: Literal["no-change", "inconclusive"] = "no-change" if is_clear else "inconclusive"
         return Bisection(outcome=outcome, commit=None, culprit=None, changes=[], overall=overall)
-    attributions = Bisector(racer).attribution(good_sha, bad_sha, symptoms)
+    attributions = Bisector(racer).attribute(good_sha, bad_sha, symptoms)
     behind_first = [
         attribution
         for attribution in attributions
@@ -82,9 +82,9 @@ def nightly(
         else:
             night = plan_past(racer, previous, sha)
         # GitHub hears only of what is still open at the end.
-        record(join(racer, night, [measure_night(racer, night)]), state, history, git, None)
+        record(join(git, night, [measure_night(racer, night)]), state, history, git, None)
     night = plan_night(racer, state, head, anchor)
-    return record(join(racer, night, [measure_night(racer, night)]), state, history, git, github, keys)
+    return record(join(git, night, [measure_night(racer, night)]), state, history, git, github, keys)
 
 
 def _open_key(state: State, text: str) -> str:

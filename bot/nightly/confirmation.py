@@ -17,16 +17,16 @@ _MOST_RACES = 3
 
 
 @dataclass(frozen=True)
-class Steps:
+class Confirmed:
     points: list[Point]
     races: list[Race]
     regressions: list[Symptom]  # confirmed, and not reported before
     lost: dict[str, str]  # why each row that should have been compared was not
 
 
-def race_steps(racer: Racer, head: str, tasks: Sequence[RowPlan]) -> Steps:
-    """The tasks share a base."""
-    base, by_name = tasks[0].base, {task.row: task for task in tasks}
+def confirm_changes(racer: Racer, head: str, plans: Sequence[RowPlan]) -> Confirmed:
+    """The rows share a base."""
+    base, by_name = plans[0].base, {planned.row: planned for planned in plans}
     samples = racer.samples(base, head, list(by_name))
     reports = [judge([samples])]
     seen: dict[str, list[set[str]]] = {name: [set()] if base == head else [] for name in by_name}
@@ -57,7 +57,7 @@ def race_steps(racer: Racer, head: str, tasks: Sequence[RowPlan]) -> Steps:
     ]
     races = [Race(purpose="confirmation" if at else "step", report=report) for at, report in enumerate(reports)]
     harmful = {each.name: each for _, symptoms in results.values() for each in symptoms if each.kind not in HARMLESS}
-    return Steps(points, races, sorted(harmful.values(), key=lambda symptom: symptom.change or 0), lost)
+    return Confirmed(points, races, sorted(harmful.values(), key=lambda symptom: symptom.change or 0), lost)
 
 
 def _check_built(report: Report) -> None:
@@ -70,36 +70,38 @@ def _doubts(row: RowResult) -> list[str]:
     return [row.speed] if row.speed in ("inconclusive", "new", "unavailable") else []
 
 
-def _why_lost(task: RowPlan, row: RowResult, model: str | None, *, no_row_ran: bool) -> str | None:
+def _why_lost(planned: RowPlan, row: RowResult, model: str | None, *, no_row_ran: bool) -> str | None:
     """A base is excused only from a model that it has never run."""
     if row.skipped:
-        return "the machine has too few cores" if task.model else None
+        return "the machine has too few cores" if planned.model else None
     if row.base.rate or not (failure := row.base.failure):
         return None
     is_lost = (
-        (task.model is not None and model == task.model)
-        or (failure.stage == "build" and (task.has_built or task.is_chosen))
-        or (task.is_chosen and no_row_ran and row.head.rate)
+        (planned.model is not None and model == planned.model)
+        or (failure.stage == "build" and (planned.has_built or planned.is_chosen))
+        or (planned.is_chosen and no_row_ran and row.head.rate)
     )
-    return f"{task.base[:7]} failed to {failure.stage}: {failure.message}" if is_lost else None
+    return f"{planned.base[:7]} failed to {failure.stage}: {failure.message}" if is_lost else None
 
 
-def _point(samples: Samples, task: RowPlan, row: RowResult, symptoms: Sequence[Symptom], *, is_agreed: bool) -> Point:
+def _point(
+    samples: Samples, planned: RowPlan, row: RowResult, symptoms: Sequence[Symptom], *, is_agreed: bool
+) -> Point:
     measured, kernels = samples.row(row.name), Counter[str]()
     profile = measured.inquiry.profiles.get("head") if measured.inquiry else None
     for kernel in (profile and profile.kernels) or []:
         kernels.update({kernel.kind: sum(kernel.seconds) / len(kernel.seconds)})
     low, high = (row.base.rate * (1 + end) for end in row.interval) if row.interval and row.base.rate else (None, None)
-    head, drift = samples.plan.head.commit, task.drift
-    is_itself = task.base == head
+    head, drift = samples.plan.head.commit, planned.drift
+    is_itself = planned.base == head
     is_new = bool(row.head.rate and not row.base.rate)
-    if drift and drift.reference == task.base and is_new and is_agreed:  # nothing can race against it
+    if drift and drift.reference == planned.base and is_new and is_agreed:  # nothing can race against it
         drift = drift.model_copy(update={"reference": head})
     # A row that fails or stays unclear keeps its base, so that a slowdown behind that is still found.
     is_clear = is_new or row.speed not in ("inconclusive", "failed", "unavailable")
     return Point(
         name=row.name,
-        base=task.base,
+        base=planned.base,
         settled=is_itself or (is_agreed and is_clear),
         speed="new" if is_new or (is_itself and row.head.rate) else row.speed,
         change=None if is_itself else row.change,
@@ -116,7 +118,7 @@ def _point(samples: Samples, task: RowPlan, row: RowResult, symptoms: Sequence[S
         threads=row.threads,
         batch=row.batch,
         model_digest=measured.model_digest,
-        reported=[*task.reported, *(each.kind for each in symptoms if each.change is None)],
+        reported=[*planned.reported, *(each.kind for each in symptoms if each.change is None)],
         drift=drift,
         kernels=dict(kernels),
     )

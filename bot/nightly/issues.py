@@ -7,14 +7,14 @@ from dataclasses import replace
 from bot.github.acceptance import accepted_by, findings_of
 from bot.github.api.client import Client, Issue
 from bot.github.api.retries import GitHubError
-from bot.github.comment_state import acceptances
-from bot.github.comments import MAX_BYTES, Thread
+from bot.github.comments import MAX_BYTES, Thread, acceptances
 from bot.nightly import wording
 from bot.nightly.records import Run
 from bot.nightly.state import FAILURES_FOR_AN_ISSUE, Regression, State
 from bot.report.markdown import render_line
 from bot.report.truncation import fit
 
+_MARKER = re.compile(r"<!-- perfbot:1 (\S+) (open|closed) -->")
 _FAILING = "failing-"
 _ROOM = MAX_BYTES - 500  # the rest is for the marker, and the line that closes the issue
 
@@ -57,16 +57,10 @@ def announce(github: Client, state: State, run: Run) -> None:
 
 def _accepted_in(thread: Thread, regression: Regression) -> Iterator[str]:
     given = acceptances(thread)
-    shown = {
-        id(attribution): findings_of(attribution.evidence)
-        for attribution in regression.attributions
-        if attribution.evidence
-    }
     for name, (symptom, attribution) in regression.open.items():
         row = "" if symptom.kind == "mean" else symptom.rows[0]
-        own = [
-            finding for finding in shown.get(id(attribution), []) if (finding.row, finding.kind) == (row, symptom.kind)
-        ]
+        shown = findings_of(attribution.evidence) if attribution.evidence else []
+        own = [finding for finding in shown if (finding.row, finding.kind) == (row, symptom.kind)]
         if own and accepted_by(own, given):
             yield name
 
@@ -77,9 +71,6 @@ def _tell(thread: Thread, key: str, text: str) -> None:
     except GitHubError as error:
         if error.status != 403:  # the conversation is locked
             raise
-
-
-_MARKER = re.compile(r"<!-- perfbot:1 (\S+) (open|closed) -->")
 
 
 class Tracker:

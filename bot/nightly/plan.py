@@ -1,18 +1,23 @@
-"""What a night has to measure: a pure function of the history and the repository, so every shard gets the same."""
+"""What a night has to measure, and against which base. It is planned once, for all its shards and its end."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
 from functools import cache, partial
+from typing import Annotated
+
+from pydantic import Field
 
 from bot.builds.revisions import resolve_head
+from bot.compare.request import count_shards
 from bot.core.errors import RunError
-from bot.core.plan import Record
-from bot.github.jobs import count_shards
+from bot.core.plan import ALIASED, Record
 from bot.nightly import commits
 from bot.nightly.racer import Racer
 from bot.nightly.records import Commit, Drift, Kind, Symptom
 from bot.nightly.state import RowState, Start, State
 from bot.nightly.storage import Folder
+from bot.system.environment import scrub
 from bot.system.git import Git, GitError
 
 
@@ -38,24 +43,35 @@ class Watch(Record):
 
 
 class Night(Record):
+    model_config = ALIASED
+
     commit: Commit
-    anchor: str | None  # None for a commit in the past
-    tasks: list[RowPlan]
-    watches: list[Watch]
-    drift_key: str  # for rows that are found to drift tonight
+    anchor: str | None = None  # None for a commit in the past
+    rows: Annotated[Sequence[RowPlan], Field(alias="tasks")] = ()  # those that are due
+    watches: Sequence[Watch] = ()
+    drift_key: str = ""  # for rows that are found to drift tonight
+    suite: str | None = None
+    suite_rows: Sequence[str] = ()
+    follows: datetime | None = None  # when the latest result that it was planned from was recorded
+    error: str = ""  # why it could not be planned
 
     @property
     def shards(self) -> list[int]:
-        return sorted({task.shard for task in self.tasks})
+        return sorted({row.shard for row in self.rows})
 
     @property
     def tips(self) -> set[str]:
         """Tonight's commit, and those that its steps and drift start from."""
-        references = (task.drift.reference for task in self.tasks if task.drift)
-        return {self.commit.sha, *filter(None, [self.anchor]), *(task.base for task in self.tasks), *references}
+        references = (row.drift.reference for row in self.rows if row.drift)
+        return {self.commit.sha, *filter(None, [self.anchor]), *(row.base for row in self.rows), *references}
 
     def shard(self, number: int) -> "Night":
-        return self.model_copy(update={"tasks": [task for task in self.tasks if task.shard == number]})
+        return self.model_copy(update={"rows": [row for row in self.rows if row.shard == number]})
+
+    def still_due(self, state: State) -> "Night":
+        """Without the rows that have had a result since it was planned, as when its last step is run again."""
+        newer = {name for name, row in state.rows.items() if not self.follows or row.recorded > self.follows}
+        return self.model_copy(update={"rows": [row for row in self.rows if row.row not in newer]})
 
 
 def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = None) -> Night:
@@ -65,19 +81,21 @@ def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = N
     shards = count_shards(len(racer.rows), racer.config.rows_per_shard)
     exists, follows_anchor = cache(git.commit), cache(partial(commits.is_ancestor, git, anchor))
     ran_nothing = bool(state.failures) and state.failures[-1].no_row_ran  # to skip its rows would turn it green
-    tasks = []
+    rows = []
     for index, name in enumerate(racer.rows):
         row = state.row(racer.suite, name)
         if row and _is_done(row, commit.sha, anchor) and (row.point.rate or not ran_nothing):
             continue
+        # The base is the row's last commit with a clear result. A renamed row takes over the base of its old name.
         start = Start(row.base, row.drift) if row else state.start(racer.suite, racer.suite_rows, name)
         is_moved = anchor != (row.drift.anchor if row and row.drift else state.anchor)
         if start and is_moved and (name in state.lost or not exists(start.base)):  # a new anchor is the way out
             row, start = None, Start(anchor)
-        # A new row starts where it is first due: older steps, which may be accepted, are not held against it.
+        # The first night races against the anchor. A row that is added later starts at tonight's commit, so that
+        # older steps, which may be accepted, are not held against it.
         start = start or Start(commit.sha if state.head else anchor)
         drift = _drift(anchor, start.drift, follows_anchor) if start.drift else None
-        task = RowPlan(
+        planned = RowPlan(
             row=name,
             shard=index % shards + 1,
             base=start.base,
@@ -88,7 +106,7 @@ def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = N
             has_built=start.base in state.commits,
             is_chosen=bool(chosen and not row and start.base == anchor),
         )
-        tasks.append(task)
+        rows.append(planned)
     watches = [
         Watch(
             key=key, symptom=symptom, good=attribution.good, setup=_setup(state, regression.suite, racer.suite, symptom)
@@ -98,12 +116,25 @@ def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = N
     ]
     drifting = (watch.key for watch in watches if watch.symptom.kind == "drift")
     key = next(drifting, f"drift-{commit.sha[:12]}")
-    return Night(commit=commit, anchor=anchor, tasks=tasks, watches=watches, drift_key=key)
+    return Night(
+        commit=commit,
+        anchor=anchor,
+        rows=rows,
+        watches=watches,
+        drift_key=key,
+        suite=racer.suite,
+        suite_rows=racer.suite_rows,
+        follows=max((row.recorded for row in state.rows.values()), default=None),
+    )
 
 
 def plan_past(racer: Racer, base: str, sha: str) -> Night:
-    tasks = [RowPlan(row=name, shard=1, base=base, drift=None, reported=[]) for name in racer.rows]
-    return Night(commit=commits.describe(racer.git, sha), anchor=None, tasks=tasks, watches=[], drift_key="")
+    rows = [RowPlan(row=name, shard=1, base=base, drift=None, reported=[]) for name in racer.rows]
+    return Night(commit=commits.describe(racer.git, sha), rows=rows, suite=racer.suite, suite_rows=racer.suite_rows)
+
+
+def unplanned_night(git: Git, revision: str, cause: object) -> Night:
+    return Night(commit=commits.describe(git, revision), error=scrub(str(cause)))
 
 
 def _is_done(row: RowState, commit: str, anchor: str) -> bool:

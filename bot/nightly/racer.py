@@ -40,7 +40,7 @@ class Racer:
             suite = request.suite or (config.nightly_suite if nightly else config.suite)
             rows = load_suite(suite, request.suite_root or checkout.source)
         chosen = [row.name for row in select_rows(rows, request.models)]
-        request = replace(request, exam=checkout.commit, suite=suite)
+        request = replace(request, config_from=checkout.commit, suite=suite)
         return cls(git, request, config, [row.name for row in rows], chosen, progress)
 
     @property

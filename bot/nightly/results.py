@@ -1,24 +1,24 @@
 """From what a night's shards have measured to a stored run. This builds nothing, so it may hold a write token."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from bot.nightly import commits
-from bot.nightly.plan import Night, plan_night
-from bot.nightly.racer import RACE_ERRORS, Racer
+from bot.nightly.plan import Night
 from bot.nightly.records import Results, Run
 from bot.nightly.state import State
 from bot.nightly.storage import Folder
-from bot.system.environment import scrub
 from bot.system.git import Git
 
 if TYPE_CHECKING:
     from bot.github.api.client import Client
 
 
-def join(racer: Racer, night: Night, shards: Sequence[Results], errors: Sequence[str] = ()) -> Run:
+def join(git: Git, night: Night, shards: Sequence[Results], errors: Sequence[str] = ()) -> Run:
     """Results that weren't due, such as those left by an earlier attempt at the same job, are dropped."""
-    due = {task.row: task.base for task in night.tasks}
+    if night.error:
+        return Run(commit=night.commit, errors=[night.error])
+    due = {planned.row: planned.base for planned in night.rows}
     shards = [
         shard
         for shard in shards
@@ -33,9 +33,9 @@ def join(racer: Racer, night: Night, shards: Sequence[Results], errors: Sequence
         commit=night.commit,
         past=night.anchor is None,
         anchor=night.anchor,
-        repository_url=commits.web_address(racer.git),
-        suite=racer.suite,
-        suite_rows=list(racer.suite_rows),
+        repository_url=commits.web_address(git),
+        suite=night.suite,
+        suite_rows=list(night.suite_rows),
         points=[points[name] for name in due if name in points],
         gaps=[name for name in due if name not in points],
         races=[race for shard in shards for race in shard.races],
@@ -45,17 +45,6 @@ def join(racer: Racer, night: Night, shards: Sequence[Results], errors: Sequence
         unclear_drift=[name for shard in shards for name in shard.unclear_drift],
         errors=list(dict.fromkeys([*errors, *(error for shard in shards for error in shard.errors)])) if due else [],
     )
-
-
-def join_shards(
-    racer_at: Callable[[str], Racer], git: Git, sha: str, state: State, shards: Sequence[Results], errors: Sequence[str]
-) -> Run:
-    """For a night that was planned elsewhere. One that can't be planned has failed too."""
-    try:
-        racer = racer_at(sha)
-        return join(racer, plan_night(racer, state, sha), shards, errors)
-    except RACE_ERRORS as error:
-        return Run(commit=commits.describe(git, sha), errors=[scrub(str(error))])
 
 
 def record(

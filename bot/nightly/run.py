@@ -9,7 +9,7 @@ from bot.compare.series import installed_peers
 from bot.judge.peers import judge_peers
 from bot.nightly.bisect import Bisector
 from bot.nightly.changes import resolution_for, shows
-from bot.nightly.confirmation import race_steps
+from bot.nightly.confirmation import confirm_changes
 from bot.nightly.drift import race_drift
 from bot.nightly.plan import Night, RowPlan
 from bot.nightly.racer import RACE_ERRORS, Racer
@@ -24,22 +24,22 @@ _WAY_OUT = "If that lasts, set `anchor` in the config, or --anchor, to a commit 
 def measure_night(racer: Racer, night: Night) -> Results:
     """A part that fails is noted and leaves a gap; the rest goes on."""
     results, by_base = Results(commit=night.commit), defaultdict[str, list[RowPlan]](list)
-    for task in night.tasks:
-        by_base[task.base].append(task)
-    for base, tasks in by_base.items():
+    for planned in night.rows:
+        by_base[planned.base].append(planned)
+    for base, plans in by_base.items():
         if not racer.git.commit(base):
-            _add_lost(results, {task.row: f"{base[:7]} is no longer in the repository" for task in tasks})
+            _add_lost(results, {planned.row: f"{base[:7]} is no longer in the repository" for planned in plans})
             continue
         with _noting(results):
-            steps = race_steps(racer, night.commit.sha, tasks)
+            confirmed = confirm_changes(racer, night.commit.sha, plans)
             # Before anything is kept: if the search breaks off, the next night must meet the step again.
             attributions = (
-                Bisector(racer).attribution(base, night.commit.sha, steps.regressions) if night.anchor else []
+                Bisector(racer).attribute(base, night.commit.sha, confirmed.regressions) if night.anchor else []
             )
-            results.points.extend(steps.points)
-            results.races.extend(steps.races)
+            results.points.extend(confirmed.points)
+            results.races.extend(confirmed.races)
             results.found.extend(attributions)
-            _add_lost(results, steps.lost)
+            _add_lost(results, confirmed.lost)
     if night.anchor and results.points:
         with _noting(results):
             _add_recoveries(racer, night, results)
@@ -93,9 +93,9 @@ def _add_recoveries(racer: Racer, night: Night, results: Results) -> None:
 def _add_drift(racer: Racer, night: Night, anchor: str, results: Results) -> None:
     head = night.commit.sha
     watched = {watch.symptom.rows[0]: watch for watch in night.watches if watch.symptom.kind == "drift"}
-    points, tasks = list(results.points), {task.row: task for task in night.tasks}
+    points, plans = list(results.points), {planned.row: planned for planned in night.rows}
     untried = {
-        each.name for each in points if tasks[each.name].is_new_reference or tasks[each.name].model != each.model_digest
+        each.name for each in points if plans[each.name].is_new_reference or plans[each.name].model != each.model_digest
     }
     drifts = race_drift(racer, head, points, watched, untried)
     results.points[:] = [each.model_copy(update={"drift": drifts.rows.get(each.name, each.drift)}) for each in points]

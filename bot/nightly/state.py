@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from bot.nightly.records import Attribution, Commit, Drift, Point, Run, Symptom
 
@@ -14,9 +15,11 @@ class RowState:
     point: Point
     drift: Drift | None
     model: str | None  # the digest of the model that its base ran, if it ran one
+    recorded: datetime
 
     @property
     def base(self) -> str:
+        """What the next night races against. A row that failed or stayed unclear keeps its base."""
         return self.measured if self.point.settled else self.point.base
 
 
@@ -86,10 +89,10 @@ class State:
         ]
         if not starts:
             return None
-        base = min((start.base for start in starts), key=self._place)
+        base = min((start.base for start in starts), key=self._position)
         drifts = [start.drift for start in starts if start.drift and suite in self._suites]
         if len(drifts) > 1:  # it is not known whose steps to leave out, so it starts after them all
-            last = max(drifts, key=lambda drift: self._place(drift.reference))
+            last = max(drifts, key=lambda drift: self._position(drift.reference))
             drifts = [Drift(anchor=last.anchor, reference=last.reference)]
         return Start(base, next(iter(drifts), None))
 
@@ -107,7 +110,7 @@ class State:
         for point in run.points:
             before = self.row(suite, point.name)
             model = point.model_digest if point.settled and point.rate else before.model if before else None
-            row = RowState(run.commit.sha, point, point.drift, model)
+            row = RowState(run.commit.sha, point, point.drift, model, run.recorded)
             self.rows[point.name] = self._by_suite[suite, point.name] = row
             self._starts.pop(point.name, None)
         for attribution in run.found:
@@ -152,5 +155,5 @@ class State:
             self._suites.pop(suite, None)
             self._suites[suite] = run.suite_rows
 
-    def _place(self, commit: str) -> int:
+    def _position(self, commit: str) -> int:
         return self._order.get(commit, -1)  # an anchor that was never measured comes before them all

@@ -10,13 +10,14 @@ from filelock import FileLock, Timeout
 from bot.compare.progress import Tell, counting
 from bot.core.documents import MAX_BYTES, TOO_LARGE, parse_document, read_document
 from bot.core.errors import InputError, RunError
-from bot.nightly.records import Results, Run
+from bot.core.plan import Record
+from bot.nightly.records import Run
 from bot.system.files import write_whole
 from bot.system.git import Git
 
 REFS = "refs/perfbot/"
 
-Stored = TypeVar("Stored", bound=Results)
+Stored = TypeVar("Stored", bound=Record)
 
 
 def read_file(path: Path, model: type[Stored]) -> Stored:

@@ -1,6 +1,7 @@
 """`perfbot serve`: the bot as a GitHub App, on machines of one's own.
 
-The server stores deliveries (`webhook`, `catching_up`), turns them into runs (`starting`), follows those (`watching`)
-and reports them (`finishing`). A run is made of parts. A worker measures one part at a time (`measuring`), in a
-process that has no secrets (`jail`, `inmate`). Bisects (`searching`) and `nights` hand each of their `races` to one.
+`web.webhook` stores each delivery in a durable queue (`db.queues`). On the server, `runs.start` turns it into a run,
+`runs.monitor` follows or cancels that, and `runs.finish` reports it. A run is made of parts. A worker measures one part
+at a time (`worker.measure`), in a sandbox that has no secrets. Bisects and nights hand each of their races to a worker
+(`runs.search`). What a command does, and how a status is chosen, is in `bot.github`.
 """

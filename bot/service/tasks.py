@@ -1,60 +1,45 @@
-"""A request to the pipeline as it travels to a worker, and what comes back from the worker's jail."""
+"""A request to the pipeline as it travels to a worker, and what comes back from the worker's sandbox."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import model_validator
 
-from bot.compare.request import Peer, Request
-from bot.core.plan import Goal, Options, Record, Role
+from bench_suite.errors import SuiteError
+from bot.compare.request import Request
+from bot.core.plan import Record, Role
 from bot.core.samples import Samples
+from bot.github.commits import MergeConflict
+from bot.github.outcomes import cause_of
 
-
-class _Asked(Record):
-    """The fields that are a Request's own."""
-
-    head: str
-    exam: str | None
-    merged: list[str] = Field(default_factory=list)
-    suite: str | None
-    models: list[str]
-    resolution: float | None
-    shard: int
-    shards: int
-    base_options: Options
-    head_options: Options
-    added_rows: bool = Field(validation_alias=AliasChoices("added_rows", "own_rows"))  # as version 1 stored it
-    head_alone: bool
-    goal: Goal
-    explain: bool
-    profile: bool
+ErrorKind = Literal["suite", "conflict"]  # those that are handled apart from the rest
 
 
 class Task(Record):
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     repository: str
+    request: Request  # the worker points it at a clone of its own
     owners: dict[Role, str]  # whose code each side is
-    base: str | Peer
-    asked: _Asked
     cache: str | None = None  # the owner of its cache, if it may not use the repository's
 
+    @model_validator(mode="before")
     @classmethod
-    def of(cls, request: Request, repository: str, owners: dict[Role, str], cache: str | None = None) -> "Task":
-        assert isinstance(request.base, str | Peer)
-        asked = _Asked.model_validate(request, from_attributes=True)
-        return cls(repository=repository, owners=owners, base=request.base, asked=asked, cache=cache)
+    def _read_version_1(cls, stored: Any) -> Any:
+        """A task that was in the queue at an upgrade."""
+        if not isinstance(stored, dict) or stored.get("version") != 1:
+            return stored
+        names = {"exam": "config_from", "own_rows": "added_rows"}
+        request = {names.get(name, name): value for name, value in stored["asked"].items()}
+        return stored | {"version": 2, "request": request | {"base": stored["base"]}}
 
     @property
     def commits(self) -> list[str]:
-        named = self.base, self.asked.head, self.asked.exam, *self.asked.merged
+        named = self.request.base, self.request.head, self.request.config_from, *self.request.merged
         return sorted({each for each in named if isinstance(each, str)})
-
-    def request(self, clone: Path) -> Request:
-        return Request(repository=clone, base=self.base, **dict(self.asked))
 
 
 class Order(Record):
-    """What the jail's process is told."""
+    """What the sandbox's process is told."""
 
     task: Task | None  # None only tries the sandbox out
     clone: Path
@@ -68,5 +53,12 @@ class Message(Record):
 
     progress: str = ""
     samples: Samples | None = None  # until the end, only the rows that are settled
-    end: Literal["done", "error", "suite-error", "needs-own-cache"] | None = None
+    end: Literal["done", "error", "needs-own-cache"] | None = None
     error: str = ""
+    error_kind: ErrorKind | None = None
+
+    @classmethod
+    def failure(cls, error: Exception) -> "Message":
+        kinds: dict[type[Exception], ErrorKind] = {SuiteError: "suite", MergeConflict: "conflict"}
+        kind = next((kind for each, kind in kinds.items() if isinstance(error, each)), None)
+        return cls(end="error", error=cause_of(error).encode(errors="replace").decode(), error_kind=kind)

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import math
 import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,24 +12,35 @@ from pathlib import Path
 from bench_suite.cache import cache_root, eviction_lock, remove
 from bench_suite.checksums import finished_size
 
+_CLOCKS_APART = 60  # seconds between a file server's clock and ours
+
 
 @dataclass(frozen=True)
 class Quota:
     patterns: tuple[str, ...]
-    most_folders: int
+    most_folders: float
     most_bytes: int
 
-    def folders(self) -> list[Path]:
-        """The most recently used first."""
-        dates = {}
+    def folders(self, root: Path | None = None) -> list[Path]:
+        """The most recently used first. A date that a build has set in the future counts as the oldest."""
+        dates, latest = {}, time.time() + _CLOCKS_APART
         for pattern in self.patterns:
-            for path in cache_root().glob(pattern):
+            for path in (root or cache_root()).glob(pattern):
                 with contextlib.suppress(FileNotFoundError):  # a run has just removed its own
-                    dates[path] = path.lstat().st_mtime_ns
+                    dates[path] = date if (date := path.lstat().st_mtime) <= latest else 0
         return sorted(dates, key=lambda path: -dates[path])
 
     def sizes(self) -> list[int]:
         return [size for size in map(finished_size, self.folders()) if size is not None]
+
+    def excess(self, root: Path | None = None, size_of: Callable[[Path], int | None] = finished_size) -> Iterator[Path]:
+        """The folders that are past a limit, and those without a size, which were never finished."""
+        count = total = 0
+        for folder in self.folders(root):
+            if (size := size_of(folder)) is not None:
+                count, total = count + 1, total + size
+            if size is None or count > self.most_folders or total > self.most_bytes:
+                yield folder
 
 
 BUILDS = Quota(("builds/files/*",), 12, 10 * 2**30)
@@ -36,6 +48,7 @@ MODELS = Quota(("cases/*", "downloads/*"), 5000, 20 * 2**30)
 _NOTES = Quota(("hashes/*", "external-data/*", f"builds/{'?' * 32}"), 1000, 2**30)  # small, and quickly made again
 _LEFTOVERS = Quota(("workers/*",), 0, 0)  # as after a power cut
 _QUOTAS = (BUILDS, MODELS, _NOTES, _LEFTOVERS)
+ALL_FOLDERS = tuple(pattern for quota in _QUOTAS for pattern in quota.patterns)
 
 
 @contextlib.contextmanager
@@ -55,7 +68,7 @@ def cache_in_use() -> Iterator[None]:
 def trim_cache() -> None:
     """For the end of a run, once it has used all that it needs."""
     with eviction_lock():
-        _evict(_excess)
+        _evict(Quota.excess)
 
 
 def clear_cache() -> bool:
@@ -75,16 +88,6 @@ def _evict(doomed: Callable[[Quota], Iterable[Path]]) -> bool:
                 if folder.lstat().st_mtime_ns < in_use_from:
                     remove(folder)
     return in_use_from < math.inf
-
-
-def _excess(quota: Quota) -> Iterator[Path]:
-    """Those past a limit, and those that were never finished."""
-    count = total = 0
-    for folder in quota.folders():
-        if (size := finished_size(folder)) is not None:
-            count, total = count + 1, total + size
-        if size is None or count > quota.most_folders or total > quota.most_bytes:
-            yield folder
 
 
 def _starts_of_runs() -> Iterator[int]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 from github import Auth, Github
 from github.GithubObject import NotSet
@@ -15,7 +16,11 @@ from bot.github.api.events import QUEUE_BRANCH, Queued, queued
 from bot.github.api.retries import GitHubError, create_once, if_found, retrying
 
 TIMEOUT = 20  # seconds; GitHub gives a request up after 10, so none can land once we have moved on
+CONTEXT = "perfbot"  # the name of the status, or of the check run
 _MOST_COMPARED_FILES = 300
+
+# Why nothing was measured, if that was no fault of the bot's. A run also counts as cancelled if it became pointless.
+Unmeasured = Literal["cancelled", "awaiting-approval", "conflict"]
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,10 @@ class Status:
     state: str
     description: str
     url: str
-    report: str = field(default="", compare=False)  # markdown, which only a check run has room for
+    # Only a check run has room for the rest.
+    report: str = field(default="", compare=False)
+    pull: int | None = field(default=None, compare=False)
+    unmeasured: Unmeasured | None = field(default=None, compare=False)
 
 
 class Client:
@@ -69,7 +77,7 @@ class Client:
 
     def __init__(self, api_url: str, name: str, auth: Auth.Auth, login: str) -> None:
         self._login, self._owner = login, name.partition("/")[0]
-        # No throttle: an event takes a handful of writes, and `retrying` obeys a limit if one is met.
+        # No throttle: an event takes a handful of writes, and `retrying` waits out a limit if one is met.
         github = Github(
             auth=auth,
             base_url=api_url,
@@ -100,7 +108,7 @@ class Client:
 
         return retrying("read the pull request", read)
 
-    def twins_of(self, pull: Pull) -> list[int]:
+    def pulls_with_head_of(self, pull: Pull) -> list[int]:
         """The other open pull requests with its head. It reads them all, as GitHub can't look a fork's up by commit."""
         pulls = retrying("list pull requests", lambda: list(self.repository.get_pulls(state="open", direction="asc")))
         return sorted({each.number for each in pulls if each.head.sha == pull.sha} - {pull.number})
@@ -188,17 +196,17 @@ class Client:
         issue, state = self.repository.get_issue(number), "open" if is_open else "closed"
         retrying("edit an issue", lambda: issue.edit(title or NotSet, body, state=state))
 
-    def status(self, sha: str, context: str) -> Status | None:
+    def status(self, sha: str) -> Status | None:
         def read() -> Status | None:
             newest_first = self.repository.get_commit(sha).get_statuses()
-            found = next((status for status in newest_first if status.context == context), None)
+            found = next((status for status in newest_first if status.context == CONTEXT), None)
             return Status(found.state, found.description or "", found.target_url or "") if found else None
 
         return if_found("read the status", read)
 
-    def set_status(self, sha: str, context: str, status: Status) -> None:
+    def set_status(self, sha: str, status: Status) -> None:
         commit = self.repository.get_commit(sha)
-        retrying("set the status", lambda: commit.create_status(status.state, status.url, status.description, context))
+        retrying("set the status", lambda: commit.create_status(status.state, status.url, status.description, CONTEXT))
 
     def _comment(self, number: int, comment_id: int) -> IssueComment:
         return self.repository.get_issue(number).get_comment(comment_id)

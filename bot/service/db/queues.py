@@ -6,13 +6,13 @@ store, so no release depends on the order of another's steps, and the applicatio
 
 import contextlib
 import logging
-import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Literal
 
+import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from dbos import error as dbos_error
 
@@ -25,7 +25,6 @@ _APPLICATION, _VERSION = "perfbot", "1"  # DBOS recovers only the work of its ow
 _TURNS, _SEARCHES, _MEASURING = "turns", "searches", "measuring"
 _QUEUE_OF: dict[Work, str] = {"search": _SEARCHES, "measure": _MEASURING}
 _POLL_SECONDS = {_TURNS: 0.2, _SEARCHES: 0.5, _MEASURING: 0.5}
-_HANDOVER_SECONDS = 0.02  # for DBOS to record that the work has ended
 _OPEN = ["ENQUEUED", "PENDING"]
 _MOST_ATTEMPTS = 50  # for work that takes its machine down with it
 _log = logging.getLogger(__name__)
@@ -44,7 +43,7 @@ class Turn:
 
     work: Work
     repository: str
-    pull: int
+    pull: int | None  # None for the repository as a whole
     key: str
     arguments: Sequence[str]
 
@@ -58,7 +57,7 @@ class OpenWork:
 
 class Queues:
     def __init__(self, database: Database, machine: str) -> None:
-        self._database, self._engine, self._machine = database, database.engine, machine
+        self._engine, self._machine = database.engine, machine
         self._client = DBOSClient(
             system_database_engine=self._engine,
             serializer=DBOSPortableJSONSerializer(),  # the default is pickle
@@ -93,33 +92,35 @@ class Queues:
         DBOS.register_queue(_SEARCHES, polling_interval_sec=_POLL_SECONDS[_SEARCHES])
         DBOS.register_queue(_MEASURING, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS[_MEASURING])
 
-    def add_once(self, turns: Sequence[Turn]) -> None:
-        """A key that was ever added is left out. Once this returns, not even a power cut loses the others."""
-        with self._database.durably() as connection:
-            for turn in turns:
-                options: EnqueueOptions = {**self._turn_options(turn), "workflow_id": turn.key}
-                self._client.enqueue_in_transaction(connection, options, *turn.arguments)
+    def add_once(self, turn: Turn) -> None:
+        """A key that was ever added is left out. It raises if the database is away, where `enqueue` would wait."""
+        options: EnqueueOptions = {**self._turn_options(turn), "workflow_id": turn.key}
+        with self._engine.begin() as connection:
+            self._client.enqueue_in_transaction(connection, options, *turn.arguments)
 
-    def add_unless_open(self, turn: Turn) -> bool:
+    def add_unless_open(self, turn: Turn, delay: float = 0) -> bool:
+        options: EnqueueOptions = {**self._turn_options(turn), "deduplication_id": turn.key}
+        if delay > 0:
+            options["delay_seconds"] = delay
         with contextlib.suppress(dbos_error.DBOSQueueDeduplicatedError):
-            self._client.enqueue({**self._turn_options(turn), "deduplication_id": turn.key}, *turn.arguments)
+            self._client.enqueue(options, *turn.arguments)
             return True
         return False
 
     def add_part(self, work: Work, part: str, priority: Priority, *arguments: str) -> None:
         self._client.enqueue({**self._options(work), "workflow_id": part, "priority": int(priority)}, part, *arguments)
 
-    def open_parts(self, prefix: str | None = None) -> list[OpenWork]:
+    def open_parts(self) -> list[OpenWork]:
         """In the order in which they are taken."""
         found = self._client.list_workflows(
-            status=_OPEN,
-            queue_name=[_SEARCHES, _MEASURING],
-            workflow_id_prefix=prefix,
-            load_input=False,
-            load_output=False,
+            status=_OPEN, queue_name=[_SEARCHES, _MEASURING], load_input=False, load_output=False
         )
         found.sort(key=lambda each: (each.priority, each.created_at))
         return [OpenWork(each.workflow_id, each.queue_name == _MEASURING, each.status == "PENDING") for each in found]
+
+    def wait_for(self, part: str) -> None:
+        """Until it has ended or is cancelled."""
+        self._client.wait_first([self._client.retrieve_workflow(part)], polling_interval_sec=_POLL_SECONDS[_MEASURING])
 
     def is_mine(self, part: str) -> bool:
         """Not once it is cancelled, or given to another machine."""
@@ -145,10 +146,17 @@ class Queues:
             self._client.delete_workflows([each.workflow_id for each in old])
 
     def _turn_options(self, turn: Turn) -> EnqueueOptions:
-        return {**self._options(turn.work), "queue_partition_key": f"{turn.repository}#{turn.pull}"}
+        return {**self._options(turn.work), "queue_partition_key": f"{turn.repository}#{turn.pull or ''}"}
 
     def _options(self, work: Work) -> EnqueueOptions:
         return {"workflow_name": work, "queue_name": _QUEUE_OF.get(work, _TURNS), "app_version": _VERSION}
+
+
+def held_by(database: Database, part: str, machine: str) -> sa.Exists:
+    """`Queues.is_mine` as a condition, so that a write and its check are one statement."""
+    columns = (sa.column(name, sa.Text) for name in ("workflow_uuid", "status", "executor_id"))
+    work = sa.table("workflow_status", *columns, schema=None if database.engine.name == "sqlite" else "dbos")
+    return sa.exists().where(work.c.workflow_uuid == part, work.c.status == "PENDING", work.c.executor_id == machine)
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -165,8 +173,6 @@ def _register(work: Work, handler: Callable[..., None]) -> None:
                 handler(*arguments)
         except Exception:  # DBOS would store it, unscrubbed
             _log.exception("Work of the kind %r failed", work)
-        if work not in _QUEUE_OF:  # or a pull request with a backlog would get one turn at each poll
-            threading.Timer(_HANDOVER_SECONDS, DBOS.wake_queue, [_TURNS]).start()
 
     @DBOS.workflow(name=work, max_recovery_attempts=_MOST_ATTEMPTS)
     def workflow(*arguments: str) -> None:

@@ -1,18 +1,24 @@
-"""Runs, their parts, and the machines that work on them."""
+"""Runs, their parts, and the hosts that work on them.
+
+DBOS knows which work is open and who holds it. These tables have what it can't keep: records that change and are looked
+up by pull request, a part's progress and settled rows, and heartbeats, which DBOS leaves to its hosted control plane.
+"""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Literal
 
 import sqlalchemy as sa
 
 from bot.github.api.client import Pull
-from bot.github.jobs import Job
+from bot.github.jobs import JOB_JSON, Job
+from bot.nightly.plan import Night
 from bot.service.db.database import Database, machines, parts, repositories, runs
+from bot.service.db.queues import held_by
+from bot.service.tasks import ErrorKind
 
-NIGHT = 0  # in place of a pull request's number
-UNREPORTED = "Not reported: "  # how the headline of such a run begins
-_IS_UNREPORTED = runs.c.headline.startswith(UNREPORTED) & (runs.c.pull != NIGHT)  # the next night makes up for one
+_IS_UNREPORTED = runs.c.refused.is_not(None)
 _NOW = sa.extract("epoch", sa.func.now())
 
 
@@ -21,7 +27,7 @@ class StoredRun:
     id: int
     key: str
     repository: str
-    pull: int
+    pull: int | None  # None for a night
     received: float
     started: int  # never before that of the pull request's earlier runs
     state: Literal["planning", "active", "done"]
@@ -29,10 +35,16 @@ class StoredRun:
     subject: str | None  # the head and base branch that it gives a status; empty once they have moved on
     plan: str  # a Job or a Night
     headline: str
+    head: str | None  # of the subject
+    refused: float | None  # since when GitHub has been refusing its result
 
     @property
     def job(self) -> Job:
-        return Job.model_validate_json(self.plan)
+        return JOB_JSON.validate_json(self.plan)
+
+    @property
+    def night(self) -> Night:
+        return Night.model_validate_json(self.plan)
 
 
 @dataclass(frozen=True)
@@ -43,7 +55,8 @@ class Part:
     progress: str
     done: bool
     error: str
-    is_suite_error: bool
+    error_kind: ErrorKind | None
+    shard: int | None  # None for a race that another part has asked for
     size: int  # of its result, which until it is done holds the rows that are settled
 
     @property
@@ -53,7 +66,9 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Machine:
+class Host:
+    """One `perfbot serve` process."""
+
     name: str
     is_server: bool
     measures: bool
@@ -63,7 +78,7 @@ class Store:
     def __init__(self, database: Database) -> None:
         self._database, self._run = database, database.run
 
-    def begin_run(self, key: str, repository: str, pull: int, received: float) -> StoredRun:
+    def begin_run(self, key: str, repository: str, pull: int | None, received: float) -> StoredRun:
         [(latest,)] = self._run(sa.select(sa.func.max(runs.c.started)).where(_of(repository, pull)))
         values = {"repository": repository, "pull": pull, "received": received}
         self._database.add(runs, "key", key=key, state="planning", started=max(int(received), latest or 0), **values)
@@ -78,7 +93,7 @@ class Store:
     def run(self, run: int) -> StoredRun:
         return self._runs(runs.c.id == run)[0]
 
-    def active_runs_of(self, repository: str, pull: int) -> list[StoredRun]:
+    def active_runs_of(self, repository: str, pull: int | None) -> list[StoredRun]:
         return self._runs(_of(repository, pull), runs.c.state == "active")
 
     def last_subject(self, repository: str, pull: int) -> str | None:
@@ -87,7 +102,7 @@ class Store:
         return next((row.subject for row in self._run(query)), None)
 
     def had_seen(self, repository: str, pull: int, sha: str, moment: float) -> bool:
-        seen = _of(repository, pull), runs.c.subject.startswith(sha), runs.c.received <= moment
+        seen = _of(repository, pull), runs.c.head == sha, runs.c.subject != "", runs.c.received <= moment
         return bool(self._run(sa.select(runs.c.id).where(*seen).limit(1)))
 
     def active_runs(self) -> list[StoredRun]:
@@ -100,20 +115,20 @@ class Store:
         query = runs.select().where(runs.c.headline != "").order_by(runs.c.id.desc()).limit(count)
         return [StoredRun(*row) for row in self._run(query)]
 
-    def add_part(self, part: str, run: int) -> None:
-        self._database.add(parts, "id", id=part, run=run)
-
-    def claim_part(self, part: str, machine: str) -> None:
-        self._run(parts.update().where(parts.c.id == part, ~parts.c.done).values(machine=machine))
+    def add_part(self, part: str, run: int, shard: int | None) -> None:
+        self._database.add(parts, "id", id=part, run=run, shard=shard)
 
     def update_part(self, part: str, machine: str, **values: object) -> None:
         """A machine that was given up for dead, and has come back, changes nothing."""
         size = {"size": len(str(values["result"]))} if "result" in values else {}
-        mine = parts.c.id == part, parts.c.machine == machine, ~parts.c.done
-        self._run(parts.update().where(*mine).values(**values, **size))
+        mine = parts.c.id == part, ~parts.c.done, held_by(self._database, part, machine)
+        self._run(parts.update().where(*mine).values(**values, **size, machine=machine))
 
     def part(self, part: str) -> Part:
         return self._parts(parts.c.id == part)[0]
+
+    def parts_with(self, ids: Sequence[str]) -> list[Part]:
+        return self._parts(parts.c.id.in_(ids))
 
     def parts_of(self, run: int) -> list[Part]:
         return self._parts(parts.c.run == run)
@@ -121,13 +136,13 @@ class Store:
     def result(self, part: str) -> str:
         return next((row.result for row in self._run(sa.select(parts.c.result).where(parts.c.id == part))), "")
 
-    def beat(self, machine: Machine) -> None:
-        self._database.add(machines, "name", name=machine.name)
-        self._run(machines.update().where(machines.c.name == machine.name).values(**vars(machine), seen=_NOW))
+    def beat(self, host: Host) -> None:
+        self._database.add(machines, "name", name=host.name)
+        self._run(machines.update().where(machines.c.name == host.name).values(**vars(host), seen=_NOW))
 
-    def living_machines(self, timeout: float) -> list[Machine]:
+    def living_hosts(self, timeout: float) -> list[Host]:
         query = machines.select().where(machines.c.seen >= _NOW - timeout).order_by(machines.c.name)
-        return [Machine(row.name, row.is_server, row.measures) for row in self._run(query)]
+        return [Host(row.name, row.is_server, row.measures) for row in self._run(query)]
 
     def marks(self, repository: str) -> tuple[float, float]:
         """When it was first served, and up to when its events are known."""
@@ -170,5 +185,5 @@ def subject_of(sha: str, pull: Pull) -> str:
     return " ".join([sha, *pull.branches_under])
 
 
-def _of(repository: str, pull: int) -> sa.ColumnElement[bool]:
+def _of(repository: str, pull: int | None) -> sa.ColumnElement[bool]:
     return (runs.c.repository == repository) & (runs.c.pull == pull)

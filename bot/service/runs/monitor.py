@@ -1,28 +1,34 @@
-"""The server's rounds: it looks at where runs and machines stand, and puts what follows from that in the queue."""
+"""The server's rounds: it looks at where runs, hosts and repositories stand, and puts what follows in the queue."""
 
 import logging
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from bot.github.api.events import Changed, Commented
+from bot.github.api.retries import GitHubError, outlasting_outages
+from bot.github.command_parser import find_commands
 from bot.report.markdown import render_line
 from bot.report.page import Quoted
 from bot.service.context import Context
-from bot.service.db.queues import OpenWork, Turn
-from bot.service.db.runs import NIGHT, Part, StoredRun
+from bot.service.db.queues import Turn
+from bot.service.db.runs import Part, StoredRun, subject_of
+from bot.service.web.webhook import Delivery, Event, Touched
 
+RETRY_SECONDS = 30
+_LONGEST_RETRY_SECONDS = 16 * 60
+_STALLED_SECONDS = 30
 _SHOW_SECONDS = 20  # between two edits of one check run; GitHub limits writes
 _KEPT_SECONDS = 14 * 86400  # GitHub can redeliver an event for 7 days
 _KEPT_BYTES = 2**30
 _log = logging.getLogger(__name__)
+_OVERLAP_SECONDS = 600  # GitHub's clock is not ours, and its lists lag
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where an active run is in the queue."""
-
+class ActiveRun:
     run: StoredRun
-    work: list[OpenWork]
+    open_parts: list[str]
     measuring: list[Part]
     position: int | None  # among the runs that wait for a machine
 
@@ -31,47 +37,65 @@ class Place:
         return "Measuring" if self.measuring else f"Queued: number {self.position}" if self.position else "Judging"
 
 
-def places(context: Context) -> list[Place]:
+def active_runs(context: Context) -> list[ActiveRun]:
     """Those that are being measured, and then the others in their order."""
     runs = context.store.active_runs()  # first: a run is active only once its parts are in the queue
-    work: dict[int, list[OpenWork]] = {}
-    for each in sorted(context.queues.open_parts(), key=lambda each: not each.is_measuring):
-        work.setdefault(int(each.id.split(".")[1]), []).append(each)
-    begun = {run: {each.id for each in own if each.is_measuring and each.has_begun} for run, own in work.items()}
-    waiting = [run for run, own in work.items() if own[0].is_measuring and not begun[run]]
-    positions = {run: index + 1 for index, run in enumerate(waiting)}
-    found = []
-    for run in runs:
-        parts = (
-            [part for part in context.store.parts_of(run.id) if part.id in begun[run.id]] if begun.get(run.id) else []
+    work = context.queues.open_parts()
+    parts = {part.id: part for part in context.store.parts_with([each.id for each in work])}
+    measuring = [parts[each.id] for each in work if each.is_measuring and each.has_begun]
+    begun = {part.run for part in measuring}
+    queued = dict.fromkeys(parts[each.id].run for each in work if each.is_measuring)
+    positions = {run: index for index, run in enumerate((run for run in queued if run not in begun), 1)}
+    found = [
+        ActiveRun(
+            run,
+            [part.id for part in parts.values() if part.run == run.id],
+            [part for part in measuring if part.run == run.id],
+            positions.get(run.id),
         )
-        found.append(Place(run, work.get(run.id, []), parts, positions.get(run.id)))
-    return sorted(found, key=lambda place: place.position or 0)
+        for run in runs
+    ]
+    return sorted(found, key=lambda each: each.position or 0)
 
 
-def finishing_turn(run: StoredRun) -> Turn:
+def _finishing_turn(run: StoredRun) -> Turn:
     return Turn("finish", run.repository, run.pull, f"finish-{run.id}", [str(run.id)])
 
 
-class Watcher:
+class Monitor:
     def __init__(self, context: Context) -> None:
         self._context, self._queues = context, context.queues
         self._shown: dict[int, tuple[float, bool, str]] = {}  # for each run: when, whether it had begun, and what
         self._night: datetime | None = None
+        self._last_round = time.monotonic()
 
     def make_round(self) -> None:
         self._recover()
-        current = places(self._context)
-        for place in current:
-            run = place.run
-            if run.stopped and place.work:
-                self._queues.cancel([each.id for each in place.work])
-            elif not place.work:
-                self._queues.add_unless_open(finishing_turn(run))
-            elif run.pull != NIGHT and not run.job.ticket.aside:
-                self._show(place)
+        current = active_runs(self._context)
+        for active in current:
+            run = active.run
+            if run.stopped and active.open_parts:  # a worker that holds one sees this, and ends its sandbox
+                self._queues.cancel(active.open_parts)
+            elif not active.open_parts:
+                self._queues.add_unless_open(_finishing_turn(run))
+            elif run.pull and not run.job.target.reply_to:
+                self._show(active)
         self._shown = {each.run.id: self._shown[each.run.id] for each in current if each.run.id in self._shown}
         self._start_nights()
+        self._last_round = time.monotonic()
+
+    def is_healthy(self) -> bool:
+        return time.monotonic() < self._last_round + _STALLED_SECONDS
+
+    def retry_refused_results(self) -> None:
+        """Each waits about as long again as GitHub has been refusing it, so it is tried less and less often."""
+        for run in self._context.store.unreported_runs():
+            if not (run.pull and run.refused and self._context.settings.listed(run.repository)):
+                continue
+            event = Changed(run.pull, run.head or "")  # a run without a plan had nothing to measure, and starts again
+            delivery = Delivery(key=run.key, repository=run.repository, received=run.received, event=event)
+            delay = min(time.time() - run.refused, _LONGEST_RETRY_SECONDS) - RETRY_SECONDS
+            self._queues.add_unless_open(_finishing_turn(run) if run.plan else delivery.turn(), delay)
 
     def forget_old_runs(self) -> None:
         before = time.time() - _KEPT_SECONDS
@@ -79,23 +103,23 @@ class Watcher:
         self._queues.forget(before)
 
     def _recover(self) -> None:
-        busy = self._queues.busy_machines() - {self._context.machine.name}
-        if dead := busy and busy - {machine.name for machine in self._context.living_machines()}:
+        busy = self._queues.busy_machines() - {self._context.host.name}
+        if dead := busy and busy - {host.name for host in self._context.living_hosts()}:
             _log.warning("No word from %s: its work goes back in the queue", ", ".join(sorted(dead)))
             self._queues.recover(dead)
 
-    def _show(self, place: Place) -> None:
-        run, has_begun = place.run, bool(place.measuring)
-        lines = (render_line([Quoted(part.progress or "Waiting for the machine")]) for part in place.measuring)
+    def _show(self, active: ActiveRun) -> None:
+        run, has_begun = active.run, bool(active.measuring)
+        lines = (render_line([Quoted(part.progress or "Waiting for the machine")]) for part in active.measuring)
         summary = "\n".join(f"- {line}" for line in lines) or "Waiting for a machine."
         when, had_begun, text = self._shown.get(run.id, (0.0, None, ""))
-        if text != place.title + summary and (has_begun != had_begun or time.time() > when + _SHOW_SECONDS):
+        if text != active.title + summary and (has_begun != had_begun or time.time() > when + _SHOW_SECONDS):
             stage = "begun" if has_begun else "waiting"
-            arguments = str(run.id), stage, place.title, summary
+            arguments = str(run.id), stage, active.title, summary
             if self._queues.add_unless_open(
                 Turn("show", run.repository, run.pull, f"show-{run.id}-{stage}", arguments)
             ):
-                self._shown[run.id] = time.time(), has_begun, place.title + summary
+                self._shown[run.id] = time.time(), has_begun, active.title + summary
 
     def _start_nights(self) -> None:
         """The last one that was due, so that a night is made up for if the server was down."""
@@ -109,5 +133,36 @@ class Watcher:
         for repository in self._context.settings.repositories:
             if self._context.store.marks(repository)[0] <= due.timestamp():
                 key = f"{repository}:night-{due.date()}"
-                self._queues.add_once([Turn("start-night", repository, NIGHT, key, [repository, key])])
+                self._queues.add_once(Turn("start-night", repository, None, key, [repository, key]))
         self._night = due
+
+
+def catch_up(context: Context, repository: str) -> None:
+    """GitHub never sends an event again by itself. What was missed is worked out from how the repository stands."""
+    try:
+        with outlasting_outages():
+            _add_missed_events(context, repository)
+    except GitHubError as error:
+        hint = " Is the App installed there, with its permissions?" if error.status in (401, 403, 404) else ""
+        _log.warning("Can't catch up with %s: %s.%s", repository, error, hint)
+
+
+def _add_missed_events(context: Context, repository: str) -> None:
+    store, github, now = context.store, context.app.client(repository), time.time()
+    listed, caught_up = store.marks(repository)
+    # Older commands may have been carried out under Actions.
+    since = datetime.fromtimestamp(int(max(listed, caught_up - _OVERLAP_SECONDS)), UTC)
+    measured = {run.pull for run in store.active_runs() if run.repository == repository and run.pull}
+    events: list[Event] = [Touched(pull) for pull in measured]
+    for pull in github.changed_since(since):
+        if store.last_subject(repository, pull.number) != subject_of(pull.sha, pull):
+            events.append(Changed(pull.number, pull.sha))
+    commands = [comment for comment in github.commented_since(since) if find_commands(comment.body)]
+    for event in (*events, *github.merge_queue(), *commands):
+        if delivery := Delivery.of(repository, event, f"{type(event).__name__}-{now}"):
+            if isinstance(event, Commented):
+                delivery = delivery.model_copy(update={"received": event.created.timestamp()})
+            # Its first turn may have been spent on a refusal.
+            if not (run := store.run_for(delivery.key)) or run.state == "planning":
+                context.queues.add_once(delivery.turn(attempt=f"@{now}"))
+    store.mark_caught_up(repository, now)

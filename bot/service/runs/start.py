@@ -1,33 +1,32 @@
-"""From a delivery to a run whose parts are in the queue. It is the pull request's turn throughout."""
+"""From a delivery to a run with parts in the queue, if its code may run. It is the pull request's turn throughout."""
 
 import logging
+import time
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
+from bot.core.errors import InputError
+from bot.core.plan import Role
 from bot.github import outcomes
+from bot.github.api.app import AppClient
+from bot.github.api.client import Pull
 from bot.github.api.events import Changed, Commented, Queued
 from bot.github.api.retries import GitHubError
-from bot.github.base_config import rows_at
-from bot.github.command_handlers import obey
+from bot.github.command_handlers import handle_command
 from bot.github.command_parser import Benchmark, find_commands
 from bot.github.comments import Thread
-from bot.github.fetch import request_for
-from bot.github.job_selection import plan_event, ticket_for
-from bot.github.jobs import Job, Run
+from bot.github.jobs import JOB_JSON, Attempt, Job, plan_event, target_for
 from bot.github.outcomes import Outcome
 from bot.github.publishing import announce, publish
 from bot.service.context import Context
-from bot.service.db.queues import Priority, Turn
-from bot.service.db.runs import UNREPORTED, StoredRun, subject_of
-from bot.service.deliveries import Delivery, Rerun, RerunAll, Touched
-from bot.service.runs.trust import Trust
+from bot.service.db.queues import Priority
+from bot.service.db.runs import StoredRun, subject_of
 from bot.service.tasks import Task
+from bot.service.web.webhook import Delivery, Rerun, RerunAll, Touched
+from bot.system.sandbox import TRUSTED
 
 _log = logging.getLogger(__name__)
-
-
-def turn_for(delivery: Delivery, attempt: str = "") -> Turn:
-    return Turn("start", delivery.repository, delivery.event.pull, delivery.key + attempt, [delivery.model_dump_json()])
+_CLOCKS_APART = 60  # seconds between GitHub's and ours, at most
 
 
 def start(context: Context, text: str) -> None:
@@ -37,20 +36,20 @@ def start(context: Context, text: str) -> None:
         return
     try:
         if not isinstance(event := delivery.event, RerunAll):
-            _Start(context, delivery).carry_out(event)
+            _Start(context, delivery, event.pull).carry_out(event)
         elif pull := context.app.client(delivery.repository).checked_pull(event.sha):
             changes = {"key": f"{delivery.key}:{pull}", "event": Rerun(pull, event.sha, event.sender)}
-            context.queues.add_once([turn_for(delivery.model_copy(update=changes))])
+            context.queues.add_once(delivery.model_copy(update=changes).turn())
     except GitHubError as error:
         _log.warning("The event %s was not acted on: %s", delivery.key, error)
 
 
 class _Start:
-    def __init__(self, context: Context, delivery: Delivery) -> None:
+    def __init__(self, context: Context, delivery: Delivery, pull: int) -> None:
         self._context, self._store, self._delivery = context, context.store, delivery
         self._github = context.app.client(delivery.repository)
-        self._pull = self._github.pull(delivery.event.pull)  # deliveries come in any order, so theirs may be old
-        self._trust = Trust(context, self._github, self._pull)
+        self._pull = self._github.pull(pull)  # deliveries come in any order, so theirs may be old
+        self._trust = _Trust(context, self._github, self._pull)
 
     def carry_out(self, event: Changed | Queued | Commented | Rerun | Touched) -> None:
         delivery = self._delivery
@@ -61,19 +60,26 @@ class _Start:
         if stored.state != "planning":
             return
         url = f"{self._context.settings.server_url}/{stored.repository}/pull/{stored.pull}/checks"
-        run = Run(id=stored.id, url=f"{url}#run-{stored.started}-{stored.id}", started=stored.started)
-        if not (job := stored.job if stored.plan else self._plan(event, run)):
-            self._store.update_run(stored.id, state="done")
+        run = Attempt(id=stored.id, url=f"{url}#run-{stored.started}-{stored.id}", started=stored.started)
+        if not (job := stored.job if stored.plan else self._plan(event, run, stored.refused)):
+            self._store.update_run(stored.id, state="done", refused=None)
             return
-        subject = None if job.ticket.aside or job.ticket.queued else subject_of(job.ticket.sha, self._pull)
-        self._store.update_run(stored.id, plan=job.model_dump_json(), subject=subject, headline="")
+        subject = None if job.target.reply_to or job.target.queued else subject_of(job.target.sha, self._pull)
+        self._store.update_run(
+            stored.id,
+            plan=JOB_JSON.dump_json(job).decode(),
+            subject=subject,
+            head=job.target.sha,
+            headline="",
+            refused=None,
+        )
         try:
-            announce(self._github, job.ticket, self._cancel, asked=isinstance(event, Commented))
+            announce(self._github, job.target, self._cancel, asked=isinstance(event, Commented))
         except GitHubError as error:  # as in a locked conversation; the check run can still have the result
             _log.warning("Run %d was not announced: %s", stored.id, error)
         self._add_parts(stored, job, Priority.PUSH if isinstance(event, Changed) else Priority.COMMAND)
         self._store.update_run(stored.id, state="active")
-        _log.info("Run %d is for %s#%d at %s", stored.id, stored.repository, stored.pull, job.ticket.sha[:7])
+        _log.info("Run %d is for %s#%d at %s", stored.id, stored.repository, stored.pull, job.target.sha[:7])
 
     def _active_runs(self) -> list[StoredRun]:
         return self._store.active_runs_of(self._delivery.repository, self._pull.number)
@@ -83,13 +89,14 @@ class _Start:
 
     def _stop_pointless_runs(self) -> None:
         for run in (run for run in self._active_runs() if not run.stopped):
-            ticket = run.job.ticket
-            if not ticket.queued and (not self._pull.is_open or ticket.sha != self._pull.sha):
+            target = run.job.target
+            if not target.queued and (not self._pull.is_open or target.sha != self._pull.sha):
                 self._store.update_run(run.id, stopped=True, subject=run.subject and "")
-            elif ticket.queued and isinstance(self._delivery.event, Touched) and not self._queue_entry(ticket.sha):
+            elif target.queued and isinstance(self._delivery.event, Touched) and not self._queue_entry(target.sha):
                 self._store.update_run(run.id, stopped=True)
 
-    def _cancel(self, run: Run) -> None:
+    def _cancel(self, run: Attempt) -> None:
+        """The monitor then takes its work off the queue."""
         if any(stored.id == run.id and stored.started == run.started for stored in self._active_runs()):
             self._store.update_run(run.id, stopped=True)
 
@@ -104,9 +111,9 @@ class _Start:
         last = self._store.last_subject(self._delivery.repository, event.pull)
         return is_head and last != subject_of(event.sha, self._pull)
 
-    def _plan(self, event: Changed | Queued | Commented | Rerun, run: Run) -> Job | None:
+    def _plan(self, event: Changed | Queued | Commented | Rerun, run: Attempt, refused: float | None) -> Job | None:
         if isinstance(event, Commented):
-            return obey(self._github, event, run, self._cancel, partial(self._admit, event))
+            return handle_command(self._github, event, run, self._cancel, partial(self._admit, event))
         asked = (self._queue_entry(event.sha) or Changed(event.pull, event.sha)) if isinstance(event, Rerun) else event
         planned: Job | Outcome
         try:
@@ -117,41 +124,85 @@ class _Start:
                 planned = outcomes.waiting(event.sha)
         except Exception as error:
             planned = outcomes.failure(outcomes.cause_of(error))
-        self._end_unmeasured(asked, run, planned)
+        self._end_unmeasured(asked, run, planned, refused)
         return None
 
-    def _end_unmeasured(self, event: Changed | Queued, run: Run, outcome: Outcome) -> None:
+    def _end_unmeasured(self, event: Changed | Queued, run: Attempt, outcome: Outcome, refused: float | None) -> None:
+        is_moot = outcome.unmeasured == "cancelled"
         if isinstance(event, Changed):
-            is_moot = outcome in (outcomes.CLOSED, outcomes.SUPERSEDED)
-            self._store.update_run(run.id, subject="" if is_moot else subject_of(event.sha, self._pull))
-        self._store.update_run(run.id, headline=outcome.page.headline)
+            self._store.update_run(run.id, head=event.sha, subject="" if is_moot else subject_of(event.sha, self._pull))
+        self._store.update_run(run.id, headline=outcome.page.headline, refused=None if is_moot else refused)
         try:
             if isinstance(self._delivery.event, Changed) and self._trust.is_intruding(event.sha):
                 Thread(self._github, event.pull).write("shared-head", outcomes.waiting(event.sha).in_one_line())
             else:
-                publish(self._github, ticket_for(event, run), outcome)
+                publish(self._github, target_for(event, run), outcome)
         except GitHubError as error:  # it stays in planning, and is tried again
-            if isinstance(event, Changed) and outcome not in (outcomes.CLOSED, outcomes.SUPERSEDED):
-                self._store.update_run(run.id, headline=UNREPORTED + str(error))
+            if isinstance(event, Changed) and not is_moot:
+                self._store.update_run(run.id, headline=f"Not reported: {error}", refused=refused or time.time())
             raise
 
     def _admit(self, event: Commented, command: Benchmark, job: Job) -> Job:
-        self._trust.check_command(self._delivery, event, command, job.ticket.sha)
+        self._trust.check_command(self._delivery, event, command, job.target.sha)
         return self._spread(job)
 
     def _spread(self, job: Job) -> Job:
         """Over all machines, as far as the rows go."""
-        machines = sum(machine.measures for machine in self._context.living_machines())
+        machines = sum(host.measures for host in self._context.living_hosts())
         if machines <= job.shards or job.bisect:
             return job
-        rows = job.models or rows_at(self._github, job.exam, job.suite, job.suite)
-        return job.model_copy(update={"shards": min(machines, len(rows))})
+        rows = job.models or job.suite_rows(self._github)
+        return replace(job, shards=min(machines, len(rows)))
 
     def _add_parts(self, stored: StoredRun, job: Job, priority: Priority) -> None:
         if job.bisect:
-            self._context.add_part("search", stored.id, "bisect", Priority.BISECT)
+            self._context.add_part("search", f"run.{stored.id}.bisect", stored.id, 1, Priority.BISECT)
             return
         owners, cache = self._trust.owners_and_cache(job)
         for shard in range(1, job.shards + 1):
-            task = Task.of(request_for(job, shard, Path()), stored.repository, owners, cache)
-            self._context.add_part("measure", stored.id, str(shard), priority, task.model_dump_json())
+            task = Task(repository=stored.repository, request=job.request(shard), owners=owners, cache=cache)
+            self._context.add_part(
+                "measure", f"run.{stored.id}.{shard}", stored.id, shard, priority, task.model_dump_json()
+            )
+
+
+def owner_of_head(job: Job) -> str:
+    return f"pull-{job.target.pull}"
+
+
+@dataclass(frozen=True)
+class _Trust:
+    """Whose code may run on our machines without a maintainer's word, and whose caches it may write."""
+
+    context: Context
+    github: AppClient
+    pull: Pull
+
+    def may_run_unasked(self) -> bool:
+        author = self.pull.author
+        return not self.pull.is_fork or author.lower() in self.context.settings.trusted or self.github.may_write(author)
+
+    def is_intruding(self, sha: str) -> bool:
+        """A check belongs to a commit, and anyone can open a pull request with the head of another."""
+        return not self.may_run_unasked() and self.github.checked_pull(sha) not in (None, self.pull.number)
+
+    def check_command(self, delivery: Delivery, event: Commented, command: Benchmark, sha: str) -> None:
+        """A command allows the code that its author could have read, and not what was pushed afterwards."""
+        asked = min(delivery.received, event.created.timestamp() + _CLOCKS_APART)
+        was_seen = self.context.store.had_seen(delivery.repository, event.pull, sha, asked)
+        if not (command.sha or was_seen or self.may_run_unasked()):
+            raise InputError(f"the head may be newer than your comment; if you have read it, add {sha}")
+
+    def owners_and_cache(self, job: Job) -> tuple[dict[Role, str], str | None]:
+        """Whose code each side is, and whose cache the run uses: None for the repository's.
+
+        The models of `job.base` are loaded outside its sandbox, and `base=` may name anyone's commit. Until a layer has
+        joined its stack, its target is the branch of the pull request below.
+        """
+        head, target = owner_of_head(job), self.pull.target_branch
+        is_named = job.target.reply_to and not job.merged
+        is_foreign = (is_named and not self.github.is_ancestor(job.base, f"refs/heads/{target}")) or (
+            target != self.pull.default_branch and self.github.is_proposed(target)
+        )
+        base = TRUSTED if job.merged and not job.is_stacked and not is_foreign else f"{head}-base"
+        return {"base": base, "head": head}, base if is_foreign else None

@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from bot.nightly.dashboard.site import page_environment
 from bot.service.context import Context
-from bot.service.runs.monitor import places
+from bot.service.runs.monitor import active_runs
 
 _SHOWN_RUNS = 50
 
@@ -28,8 +28,8 @@ def pages_app(context: Context, *, is_local: bool) -> Starlette:
         page = environment.get_template("queue.html.j2").render(
             server_url=settings.server_url,
             dashboards=[name for name in settings.repositories if (sites / name / "index.html").exists()],
-            machines=context.living_machines(),
-            places=places(context),
+            hosts=context.living_hosts(),
+            active=active_runs(context),
             ended=[(run, store.parts_of(run.id)) for run in store.last_reported(_SHOWN_RUNS)],
         )
         return HTMLResponse(page)

@@ -1,13 +1,17 @@
-"""The listener that faces the world: `POST /webhook` and `GET /healthz`."""
+"""The listener that faces the world, and what the service keeps of each event that it is sent."""
 
 import asyncio
 import contextlib
+import hashlib
 import hmac
 import logging
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
 
+from pydantic import BaseModel, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -16,7 +20,10 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from bot.core.errors import InputError
-from bot.service.deliveries import Delivery, read_delivery
+from bot.core.plan import Record, Sha
+from bot.github.api.client import CONTEXT
+from bot.github.api.events import QUEUE_BRANCH, Changed, Commented, Queued, read_event
+from bot.service.db.queues import Queues, Turn
 from bot.service.settings import Settings
 
 MAX_BYTES = 25 * 2**20  # GitHub sends nothing larger
@@ -25,39 +32,118 @@ _LARGE_AT_ONCE = 4  # a stranger's body has to be held until its signature can b
 _SECONDS = 9  # GitHub waits for 10
 _log = logging.getLogger(__name__)
 
-Save = Callable[[Sequence[Delivery]], None]
+
+@dataclass(frozen=True)
+class Rerun:
+    pull: int
+    sha: str
+    sender: str
 
 
-class _Inbox:
-    """Deliveries that arrive together share one wait for the disk."""
+@dataclass(frozen=True)
+class RerunAll:
+    sha: str
+    sender: str
 
-    def __init__(self, save: Save) -> None:
-        self._save, self._writer = save, ThreadPoolExecutor(1)
-        self._waiting = deque[tuple[Delivery, Future[None]]]()
-
-    def add(self, delivery: Delivery) -> Future[None]:
-        """The future is done as soon as this one is stored, whatever has arrived since."""
-        stored = Future[None]()
-        stored.set_running_or_notify_cancel()  # so that it is stored even if its sender stops waiting
-        self._waiting.append((delivery, stored))
-        self._writer.submit(self._flush)
-        return stored
-
-    def _flush(self) -> None:
-        if not (batch := [self._waiting.popleft() for _ in range(len(self._waiting))]):
-            return
-        try:
-            self._save([delivery for delivery, _ in batch])
-        except Exception as error:
-            for _, stored in batch:
-                stored.set_exception(error)
-        else:
-            for _, stored in batch:
-                stored.set_result(None)
+    @property
+    def pull(self) -> None:
+        """GitHub doesn't name a fork's, so it has to be read from the check run."""
 
 
-def webhook_app(settings: Settings, save: Save, is_healthy: Callable[[], bool]) -> Starlette:
-    large, inbox = asyncio.Semaphore(_LARGE_AT_ONCE), _Inbox(save)
+@dataclass(frozen=True)
+class Touched:
+    """Some of a pull request's runs may have become pointless."""
+
+    pull: int
+
+
+Event = Changed | Queued | Commented | Rerun | RerunAll | Touched
+
+
+class Delivery(Record):
+    version: Literal[1] = 1
+    key: str  # the same however often, and by whichever way, the event arrives
+    repository: str
+    received: float
+    event: Event
+
+    @classmethod
+    def of(cls, repository: str, event: Event, occasion: str) -> "Delivery | None":
+        """`occasion` tells apart events that can happen twice. None for a comment that can't be a command."""
+        if isinstance(event, Commented):
+            if "/benchmark" not in event.body.lower():
+                return None
+            occasion = f"comment-{event.comment_id}"
+        elif isinstance(event, Queued):
+            occasion = f"queue-{event.sha}"
+        return cls(
+            key=f"{repository}#{event.pull}:{occasion}", repository=repository, received=time.time(), event=event
+        )
+
+    def turn(self, attempt: str = "") -> Turn:
+        return Turn("start", self.repository, self.event.pull, self.key + attempt, [self.model_dump_json()])
+
+
+class _Named(BaseModel):
+    full_name: str = ""
+    login: str = ""
+
+
+class _Check(BaseModel):
+    name: str
+    head_sha: Sha
+    external_id: str | None = None
+
+
+class _Suite(BaseModel):
+    head_sha: Sha
+
+
+class _Group(BaseModel):
+    head_ref: str
+
+
+class _Numbered(BaseModel):
+    number: int
+
+
+class _Payload(BaseModel):
+    action: str = ""
+    repository: _Named | None = None
+    sender: _Named | None = None
+    pull_request: _Numbered | None = None
+    check_run: _Check | None = None
+    check_suite: _Suite | None = None
+    merge_group: _Group | None = None
+
+    def event(self, name: str) -> Rerun | RerunAll | Touched | None:
+        """Those that mean nothing under Actions."""
+        if name == "pull_request" and self.pull_request and self.action in ("closed", "synchronize"):
+            return Touched(self.pull_request.number)
+        if name == "merge_group" and self.merge_group and (entry := re.match(QUEUE_BRANCH, self.merge_group.head_ref)):
+            return Touched(int(entry[1]))
+        if name == "check_suite" and self.action == "rerequested" and self.check_suite and self.sender:
+            return RerunAll(self.check_suite.head_sha, self.sender.login)
+        check = self.check_run if name == "check_run" and self.action in ("rerequested", "requested_action") else None
+        if check and self.sender and check.name == CONTEXT and re.fullmatch(r"[0-9]{1,9}", check.external_id or ""):
+            return Rerun(int(check.external_id or ""), check.head_sha, self.sender.login)
+        return None
+
+
+def _read_delivery(name: str, body: bytes, settings: Settings) -> Delivery | None:
+    """None if it asks for nothing. Its key is from the body, as the signature doesn't cover GitHub's own id for it."""
+    try:
+        payload = _Payload.model_validate_json(body)
+    except ValidationError as error:
+        raise InputError(f"not a payload in JSON: {error.errors()[0]['msg']}") from error
+    repository = settings.listed(payload.repository.full_name) if payload.repository else None
+    if repository and (event := read_event(name, body) or payload.event(name)):
+        return Delivery.of(repository, event, hashlib.sha256(body).hexdigest()[:32])
+    return None
+
+
+def webhook_app(settings: Settings, queues: Queues, is_healthy: Callable[[], bool]) -> Starlette:
+    large = asyncio.Semaphore(_LARGE_AT_ONCE)
 
     async def read(request: Request) -> bytes:
         body, is_large = bytearray(), False
@@ -78,17 +164,17 @@ def webhook_app(settings: Settings, save: Save, is_healthy: Callable[[], bool]) 
             body = await asyncio.wait_for(read(request), _SECONDS)
         except (TimeoutError, ClientDisconnect):
             raise HTTPException(408, "the body did not arrive") from None
-        expected = "sha256=" + hmac.new(settings.secret.encode(), body, "sha256").hexdigest()
+        expected = "sha256=" + hmac.new(settings.webhook_secret.encode(), body, "sha256").hexdigest()
         if not hmac.compare_digest(signature.encode(), expected.encode()):
             raise HTTPException(401, "wrong signature: the App's webhook secret is not PERFBOT_WEBHOOK_SECRET")
         try:
-            delivery = read_delivery(request.headers.get("x-github-event", ""), body, settings)
+            delivery = _read_delivery(request.headers.get("x-github-event", ""), body, settings)
         except InputError as error:
             raise HTTPException(400, str(error)) from error
         if not delivery:
             return PlainTextResponse("nothing to do: not a listed repository, or not an event that asks for work")
         try:
-            await asyncio.wait_for(asyncio.wrap_future(inbox.add(delivery)), _SECONDS)
+            await asyncio.wait_for(asyncio.to_thread(queues.add_once, delivery.turn()), _SECONDS)
         except (TimeoutError, SQLAlchemyError) as error:
             _log.warning("A delivery could not be stored: %r", getattr(error, "orig", error))
             raise HTTPException(503, "the database can't store it: see the log") from None

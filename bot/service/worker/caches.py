@@ -1,15 +1,16 @@
-"""A worker's disk: a cache for each repository, kept within a limit. Nothing here may run while the jail does."""
+"""A worker's disk: a cache for each repository, kept within a limit. Nothing here may run while the sandbox does."""
 
+import math
 import os
 import secrets
-import stat
 import subprocess
-import time
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from bot.builds.manifests import abandoned_homes
 from bot.core.errors import RunError
+from bot.system.cache import ALL_FOLDERS, Quota
 
 _RESERVE_BYTES = 2**30  # for the database and the rest of the machine
 _RESERVE_FILES = 10_000
@@ -20,7 +21,7 @@ class DiskLimit(RunError):
     pass
 
 
-class Caches:
+class WorkerCache:
     """Laid out as OWNER/NAME/WHOSE/perfbot/KIND/ENTRY, where the pipeline sees WHOSE as its cache home."""
 
     def __init__(self, data: Path, limit: int) -> None:
@@ -28,6 +29,7 @@ class Caches:
         self._scratch = self._root / ".scratch"
         self._root.mkdir(exist_ok=True)
         self._free_at_start = 0
+        self._quota = Quota(tuple(f"*/*/*/perfbot/{each}" for each in (*ALL_FOLDERS, "tools/*")), math.inf, limit)
 
     def folder(self, repository: str, owner: str | None) -> Path:
         """The repository's, or one that only this owner's code has."""
@@ -54,39 +56,25 @@ class Caches:
         self._remove(self._root.glob(f"*/*/*/perfbot/tools/{owner}"))
 
     def trim(self) -> None:
-        """The least recently used entries go first."""
+        """To the limit for all caches together, and until the disk has room for a task."""
         self._sweep()
-        sizes = self._sizes()
-        excess, doomed = max(sum(sizes.values()) - self._limit, _HEADROOM_BYTES - self._free()), []
-        for entry in sorted(sizes, key=_last_use) if excess > 0 else []:
-            doomed.append(entry)
-            if (excess := excess - sizes[entry]) <= 0:
-                break
-        self._remove(doomed)
+        _unlock(self._root)
+        sizes = _disk_usage(self._quota.folders(self._root))
+        room = min(self._limit, sum(sizes.values()) + self._free() - _HEADROOM_BYTES)
+        self._remove(replace(self._quota, most_bytes=room).excess(self._root, sizes.get))
 
     def _sweep(self) -> None:
-        """What a jail that was killed has left."""
+        """What a sandbox that was killed has left."""
         self._scratch.mkdir(exist_ok=True)
         left = [*self._root.glob("*/*/*/perfbot/workers"), *self._root.glob("*/*/*/perfbot/locks")]
         for builds in self._root.glob("*/*/*/perfbot/builds"):
             left += abandoned_homes(builds)
         self._remove(left)
 
-    def _sizes(self) -> dict[Path, int]:
-        entries = [entry for entry in self._root.glob("*/*/*/perfbot/*/*") if entry.parent.name != "builds"]
-        entries += self._root.glob("*/*/*/perfbot/builds/files/*")
-        if not entries:
-            return {}
-        _unlock(self._root)
-        names = b"".join(os.fsencode(entry) + b"\0" for entry in entries)
-        command = ["du", "--summarize", "--block-size=1", "--null", "--files0-from=-"]
-        lines = os.fsdecode(subprocess.run(command, input=names, capture_output=True).stdout).split("\0")[:-1]
-        return {Path(name): int(size) for size, name in (line.split("\t", 1) for line in lines)}
-
     def _remove(self, paths: Iterable[Path]) -> None:
         """Each is moved away first, so that a half-removed one is never taken for whole."""
         for path in list(paths):
-            if path.parent.resolve() != path.parent:  # a link that the jail has left may lead anywhere
+            if path.parent.resolve() != path.parent:  # a link that the sandbox has left may lead anywhere
                 continue
             if path.is_dir() and not path.is_symlink():
                 path.chmod(0o700)
@@ -105,9 +93,9 @@ def _unlock(folder: Path) -> None:
     subprocess.run(["find", folder, *locked, "-execdir", "chmod", "u+rwx", "{}", ";"], env={"PATH": os.defpath})
 
 
-def _last_use(entry: Path) -> float:
-    """Listing a folder is no use of it, and reading a file in it is. A build can leave any link, and any date."""
-    status, now = entry.lstat(), time.time()
-    inside = map(Path.lstat, entry.iterdir()) if stat.S_ISDIR(status.st_mode) else ()
-    times = [status.st_mtime, *(each.st_atime for each in inside if stat.S_ISREG(each.st_mode))]
-    return max((moment for moment in times if moment <= now), default=0)
+def _disk_usage(folders: Iterable[Path]) -> dict[Path, int]:
+    """The sizes in the folders' checksum files are not believed, as a build can write them."""
+    names = b"".join(os.fsencode(folder) + b"\0" for folder in folders)
+    command = ["du", "--summarize", "--block-size=1", "--null", "--files0-from=-"]
+    lines = os.fsdecode(subprocess.run(command, input=names, capture_output=True).stdout).split("\0")[:-1]
+    return {Path(name): int(size) for size, name in (line.split("\t", 1) for line in lines)}

@@ -1,4 +1,4 @@
-"""A worker's one kind of work: it fetches a task's commits, and watches over the jail that measures them."""
+"""A worker's one kind of work: it fetches a task's commits, and watches over the sandbox that measures them."""
 
 import contextlib
 import errno
@@ -6,18 +6,17 @@ import logging
 import socket
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from bot.core.errors import RunError
 from bot.core.samples import Samples
-from bot.github.merges import with_merges
-from bot.github.outcomes import cause_of
+from bot.github.commits import with_merges
 from bot.report.page import one_line
-from bot.service.clones import copy_clone
 from bot.service.context import Context
 from bot.service.tasks import Message, Order, Task
-from bot.service.worker.caches import Caches, DiskLimit
-from bot.service.worker.sandbox import Jail
+from bot.service.worker.caches import DiskLimit, WorkerCache
+from bot.service.worker.sandbox import OuterSandbox
 from bot.system.sandbox import TRUSTED
 
 _MACHINE_LOCK = "\0perfbot-measuring"  # an abstract socket is one for all users, and goes with its process
@@ -31,14 +30,15 @@ class _NoLongerMine(Exception):
 
 
 class Measurer:
-    def __init__(self, context: Context, jail: Jail, caches: Caches) -> None:
-        self._context, self._jail, self._caches = context, jail, caches
+    def __init__(self, context: Context, sandbox: OuterSandbox, cache: WorkerCache) -> None:
+        self._context, self._sandbox, self._cache = context, sandbox, cache
 
     def measure(self, part: str, text: str) -> None:
-        store = self._context.store
-        store.claim_part(part, self._context.machine.name)
+        self._context.update_part(part)  # so that the queue page names this host
         with contextlib.suppress(_NoLongerMine), self._machine_to_itself(part):
-            if store.part(part).done:  # only now, as what held the machine may have been an earlier attempt
+            if self._context.store.part(
+                part
+            ).done:  # only now, as what held the machine may have been an earlier attempt
                 return
             _log.info("Measuring %s", part)
             try:
@@ -46,55 +46,53 @@ class Measurer:
             except _NoLongerMine:
                 raise
             except Exception as error:
-                self._caches.trim()  # first, as the database may be on a disk that has been filled
-                self._end(part, Message(end="error", error=cause_of(error)))
+                self._cache.trim()  # first, as the database may be on a disk that has been filled
+                self._end(part, Message.failure(error))
             finally:
-                self._caches.trim()
+                self._cache.trim()
 
     def _end(self, part: str, end: Message) -> None:
         result = end.samples.model_dump_json() if end.samples else ""
-        cause, is_suite_error = one_line(end.error)[:_MAX_TEXT], end.end == "suite-error"
-        if self._context.queues.is_mine(part):  # a machine that was frozen before its claim may have made it since
-            self._context.store.claim_part(part, self._context.machine.name)
-        self._update(part, done=True, result=result, error=cause, is_suite_error=is_suite_error)
+        cause = one_line(end.error)[:_MAX_TEXT]
+        self._context.update_part(part, done=True, result=result, error=cause, error_kind=end.error_kind)
 
     def _attempt(self, part: str, task: Task) -> Message:
-        scratch, owner = self._caches.begin(), task.owners["head"]
-        self._update(part, progress="Fetching")
-        copy_clone(self._context, task.repository, task.commits, scratch / "clone")
-        task = Task.of(with_merges(task.request(scratch / "clone")), task.repository, task.owners, task.cache)
+        scratch, owner = self._cache.begin(), task.owners["head"]
+        self._context.update_part(part, progress="Fetching")
+        self._context.copy_clone(task.repository, task.commits, scratch / "clone")
+        request = with_merges(replace(task.request, repository=scratch / "clone"))
         saved = self._context.store.result(part)
         earlier = Samples.model_validate_json(saved) if saved else None
         order = Order(
-            task=task,
-            clone=scratch / "clone",
-            system=self._jail.system,
+            task=task.model_copy(update={"request": request}),
+            clone=request.repository,
+            system=self._sandbox.system,
             earlier=earlier,
             cache_is_shared=not task.cache,
         )
         try:
-            end = self._follow(part, order, scratch, self._caches.folder(task.repository, task.cache))
+            end = self._follow(part, order, scratch, self._cache.folder(task.repository, task.cache))
             if end.end == "needs-own-cache":
                 order = order.model_copy(update={"cache_is_shared": False})
-                end = self._follow(part, order, scratch, self._caches.folder(task.repository, owner))
+                end = self._follow(part, order, scratch, self._cache.folder(task.repository, owner))
         except DiskLimit:
             if owner != TRUSTED:
-                self._caches.drop_tools(owner)  # or what it wrote there would push everything else out
+                self._cache.drop_tools(owner)  # or what it wrote there would push everything else out
             raise
         return end
 
     def _follow(self, part: str, order: Order, scratch: Path, cache: Path) -> Message:
         limit, check_mine = self._context.settings.time_limit, self._checker(part)
         deadline = time.monotonic() + limit
-        with contextlib.closing(self._jail.run(order, scratch, cache)) as messages:
+        with contextlib.closing(self._sandbox.run(order, scratch, cache)) as messages:
             for message in messages:
                 if message and message.end:
                     return message
-                self._caches.check()
+                self._cache.check()
                 if message and message.samples:
-                    self._update(part, result=message.samples.model_dump_json())
+                    self._context.update_part(part, result=message.samples.model_dump_json())
                 elif message:
-                    self._update(part, progress=one_line(message.progress)[:_MAX_TEXT])
+                    self._context.update_part(part, progress=one_line(message.progress)[:_MAX_TEXT])
                 check_mine()
                 if time.monotonic() > deadline:
                     break
@@ -126,6 +124,3 @@ class Measurer:
                     raise _NoLongerMine
 
         return check
-
-    def _update(self, part: str, **values: object) -> None:
-        self._context.store.update_part(part, self._context.machine.name, **values)

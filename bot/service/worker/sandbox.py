@@ -2,17 +2,21 @@
 
 The pipeline fetches a pull request's submodules, loads its models and reads what its build has written. So it too runs
 without the keys, the database, the home folder and the machine's network, and everything in it ends when it does.
+It reaches the internet through slirp4netns, and has no route to this machine or to private addresses.
 """
 
 import contextlib
+import json
 import logging
 import os
+import select
 import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from importlib.resources import files
+from ipaddress import IPv4Network
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -21,7 +25,6 @@ from bot.core.documents import MAX_BYTES, TOO_LARGE
 from bot.core.errors import InputError, RunError
 from bot.service.settings import Settings
 from bot.service.tasks import Message, Order
-from bot.service.worker import network
 from bot.system.machine import usable_memory
 from bot.system.processes import ProcessGroup
 from bot.system.sandbox import Command, view
@@ -41,26 +44,33 @@ _NOBODY = 65534
 _MEMORY_SHARE = 0.9
 _TICK_SECONDS = 0.25
 _log = logging.getLogger(__name__)
+_NAMESERVER = "nameserver 10.0.2.3\n"  # slirp4netns passes this one's questions on to the machine's own
+_PRIVATE = (
+    *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15", "192.0.0.0/24", "0.0.0.0/8"),
+    *("169.254.0.0/16", "168.63.129.16/32"),  # where clouds answer with a machine's credentials
+    "224.0.0.0/3",
+)
+_START_SECONDS = 30
 
 
-class Jail:
+class OuterSandbox:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        given = {name: os.environ[name] for name in (*_CERTIFICATES, *settings.sandbox_variables) if name in os.environ}
+        given = {name: os.environ[name] for name in (*_CERTIFICATES, *settings.sandbox_env) if name in os.environ}
         self._environment = {"PATH": _PATH, "LANG": "C.UTF-8", "HOME": "/tmp", "ORT_DISABLE_TELEMETRY": "1"} | given
         python = [Path(sys.prefix), Path(sys.base_prefix), Path(sys.base_prefix).resolve(), Path(find_uv_bin())]
         certificates = [Path(given[name]).resolve() for name in _CERTIFICATES if given.get(name)]
         paths = dict.fromkeys([*map(Path, _SYSTEM), *python, *certificates, *settings.sandbox_paths])
         self._shown = [path for path in paths if paths.keys().isdisjoint(path.parents)]
         self._own_code = [Path(str(files(package))) for package in ("bot", "bench_suite", "templates")]
-        self.system = [*self._shown, _RESOLVER]  # what a side's sandbox sees of the jail
+        self.system = [*self._shown, _RESOLVER]  # what a side's sandbox sees of this one
 
     def check(self, scratch: Path) -> None:
-        """Raises InputError, saying what to mend, unless a side's sandbox works inside the jail."""
+        """Raises InputError, saying what to mend, unless a side's sandbox works inside this one."""
         path = self._environment["PATH"]
         if missing := sorted({package for tool, package in _PACKAGES.items() if not shutil.which(tool, path=path)}):
             raise InputError(f"the sandbox needs programs that are missing: `apt-get install {' '.join(missing)}`")
-        secrets = {"the private key": self._settings.key_file, "the data folder": self._settings.data}
+        secrets = {"the private key": self._settings.private_key_file, "the data folder": self._settings.data}
         for what, secret in (secrets | {"the home folder": Path.home().resolve()}).items():
             for shown in (*self._shown, *self._own_code):
                 if secret.is_relative_to(shown.resolve()):
@@ -79,7 +89,7 @@ class Jail:
             ) from error
 
     def run(self, order: Order, scratch: Path, cache: Path) -> Generator[Message | None, None, None]:
-        """Its messages, and None every so often between them. Closing the generator ends everything in the jail."""
+        """Its messages, and None every so often between them. Closing the generator ends everything in the sandbox."""
         ours, theirs = socket.socketpair()
         with contextlib.ExitStack() as stack:
             stack.enter_context(ours)
@@ -96,20 +106,20 @@ class Jail:
             has_order = False
             for message in _messages(ours):
                 if message and not has_order:  # so the namespaces are there
-                    stack.enter_context(network.connected(group.pid, self._environment))
+                    stack.enter_context(_connected(group.pid, self._environment))
                     ours.settimeout(None)
                     ours.sendall(order.model_dump_json().encode() + b"\n")
                     has_order = True
                 if message and message.error and (log := group.fail("run", "it gave up").failure.log):
-                    _log.warning("The jail's last words:\n%s", log)
+                    _log.warning("The sandbox's last words:\n%s", log)
                 yield message
             failure = group.fail("run").failure
-            raise RunError(f"the jail {failure.message}: {failure.log}")
+            raise RunError(f"the sandbox {failure.message}: {failure.log}")
 
     def _command(self, clone: Path, scratch: Path, cache: Path, connection: int) -> Command:
-        closed = network.closed_networks(network.own_addresses(self._environment), self._settings.sandbox_networks)
-        (routes := scratch / "routes").write_text(network.routes(closed))
-        (resolver := scratch / "resolv.conf").write_text(network.RESOLVER)
+        closed = closed_networks(_own_addresses(self._environment), self._settings.sandbox_networks)
+        (routes := scratch / "routes").write_text(_routes(closed))
+        (resolver := scratch / "resolv.conf").write_text(_NAMESERVER)
         resolver.chmod(0o644)
         if os.geteuid() == 0:
             # In a user namespace, root would still own the machine's files and be free of the limit on processes.
@@ -153,3 +163,44 @@ def _messages(connection: socket.socket) -> Iterator[Message | None]:
         if b"\n" in chunk:
             *lines, received = received.split(b"\n")
             yield from map(Message.model_validate_json, lines)
+
+
+def _own_addresses(environment: Mapping[str, str]) -> list[IPv4Network]:
+    """A service that listens on all of them is as open there as on loopback."""
+    listing = subprocess.run(["ip", "-json", "-4", "address"], env=environment, capture_output=True, check=True).stdout
+    return [IPv4Network(each["local"]) for link in json.loads(listing) for each in link.get("addr_info", [])]
+
+
+def closed_networks(own: Sequence[IPv4Network], opened: Sequence[IPv4Network]) -> list[IPv4Network]:
+    """Nothing opens the machine's own addresses. Loopback is not listed: the sandbox has one of its own."""
+    closed = list(map(IPv4Network, _PRIVATE))
+    for hole in opened:
+        closed = [
+            rest
+            for network in closed
+            if not network.subnet_of(hole)
+            for rest in (network.address_exclude(hole) if hole.subnet_of(network) else [network])
+        ]
+    return sorted({*closed, *(address for address in own if not address.is_loopback)})
+
+
+def _routes(closed: Sequence[IPv4Network]) -> str:
+    """For `ip -batch`. Nothing in the sandbox has the right to change them."""
+    return "".join(f"route add prohibit {network} metric 1\n" for network in closed)
+
+
+@contextlib.contextmanager
+def _connected(pid: int, environment: Mapping[str, str]) -> Iterator[None]:
+    """The network namespace of that process gets its way out, for IPv4 only."""
+    reader, writer = os.pipe()
+    with os.fdopen(reader, "rb", buffering=0) as ready:
+        with os.fdopen(writer, "wb"):
+            options = ("--configure", "--mtu=65520", "--disable-host-loopback", "--enable-sandbox", "--enable-seccomp")
+            command = ["slirp4netns", *options, f"--ready-fd={writer}", str(pid), "tap0"]
+            group = ProcessGroup(command, cwd=Path("/"), environment=environment, pass_fds=[writer])
+        with group:
+            poller = select.poll()
+            poller.register(ready, select.POLLIN)
+            if not poller.poll(_START_SECONDS * 1000) or not ready.read(1):
+                raise RunError(f"slirp4netns did not start: {group.fail('build').failure.log}")
+            yield

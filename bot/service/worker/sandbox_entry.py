@@ -1,4 +1,4 @@
-"""The process in the jail: it runs the pipeline for one order, with each side in a sandbox of its own.
+"""The outer sandbox's entry point: it runs the pipeline for one order, with each side in a sandbox of its own.
 
 It runs as `python -I -m bot.service.worker.sandbox_entry FD`. The order and the messages are lines of JSON on the
 descriptor FD.
@@ -7,15 +7,13 @@ descriptor FD.
 import socket
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
-from bench_suite.errors import SuiteError
 from bot.compare import pipeline
 from bot.compare.progress import TextProgress
+from bot.compare.request import Supervision
 from bot.core.errors import RunError
 from bot.core.samples import Samples
-from bot.github.outcomes import cause_of
 from bot.judge.schedule import NextStep, Schedule
 from bot.service.tasks import Message, Order, Task
 from bot.system.environment import allowed_environment
@@ -46,13 +44,8 @@ def _measure(order: Order, task: Task, send: Callable[[Message], None]) -> Sampl
         if order.cache_is_shared:
             raise _NeedsOwnCache
 
-    request = replace(
-        task.request(order.clone),
-        sandboxes={role: Sandbox(owner, order.system) for role, owner in task.owners.items()},
-        earlier=order.earlier,
-        before_added_rows=before_added_rows,
-    )
-    return pipeline.measure(request, _Reporter(send))
+    sandboxes = {role: Sandbox(owner, order.system) for role, owner in task.owners.items()}
+    return pipeline.measure(task.request, _Reporter(send), Supervision(sandboxes, order.earlier, before_added_rows))
 
 
 def _try_sandbox(order: Order) -> None:
@@ -80,8 +73,7 @@ def main() -> None:
     except _NeedsOwnCache:
         send(Message(end="needs-own-cache"))
     except Exception as error:
-        cause = cause_of(error).encode(errors="replace").decode()
-        send(Message(end="suite-error" if isinstance(error, SuiteError) else "error", error=cause))
+        send(Message.failure(error))
 
 
 if __name__ == "__main__":

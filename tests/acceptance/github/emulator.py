@@ -25,9 +25,9 @@ from bot.core.documents import read_samples
 from bot.github import outcomes
 from bot.github.api.client import Client
 from bot.github.api.retries import GitHubError
-from bot.github.jobs import Job, Run, Ticket
+from bot.github.jobs import Attempt, Job, ReportTarget
 from bot.github.publishing import publish
-from bot.github.results import outcome_of
+from bot.github.results import outcome_of_report
 from bot.judge.verdicts import judge
 
 BOT, NAME = "github-actions[bot]", "maintainer/compiler"
@@ -91,10 +91,12 @@ def play(url, folder, report):
         return step(url, folder, "plan")
 
     def post(number, outcome):
-        run = Run(id=number, url=f"{url}/runs/{number}", started=number)
+        run = Attempt(id=number, url=f"{url}/runs/{number}", started=number)
         try:
             publish(
-                Client(url, NAME, Auth.Token("bot"), BOT), Ticket(run=run, pull=pull.number, sha=pull.head.sha), outcome
+                Client(url, NAME, Auth.Token("bot"), BOT),
+                ReportTarget(run=run, pull=pull.number, sha=pull.head.sha),
+                outcome,
             )
         except GitHubError as error:
             assert str(error).startswith("GitHub failed to set the status: 404"), error
@@ -106,8 +108,8 @@ def play(url, folder, report):
         pull.create_issue_comment("+1")
     job = Job.model_validate_json(planned).model_copy(update={"head": report.plan.head.commit})
     post(1, outcomes.IGNORED)
-    post(2, outcome_of(job, report))
-    post(2, outcome_of(job, report))
+    post(2, outcome_of_report(job, report))
+    post(2, outcome_of_report(job, report))
     say("/benchmark accept the old kernel was wrong")
     return [comment.body for comment in pull.get_issue_comments() if comment.user.login == BOT]
 

@@ -30,7 +30,7 @@ def month(folder: Path) -> list[Run]:
     for day in range(30):
         world.commit("Tile the inner loop of the convolution", **{world.rows[0]: {10: 1.1, 20: 1 / 1.1}.get(day, 1)})
         night = plan_night(world.racer, state, "HEAD")
-        run = join(world.racer, night, [measure_night(world.racer, night.shard(shard)) for shard in night.shards])
+        run = join(world.git, night, [measure_night(world.racer, night.shard(shard)) for shard in night.shards])
         points = [point.model_copy(update={"peers": {"onnxruntime": 1.1, "openvino": 0.9}}) for point in run.points]
         runs.append(record(run.model_copy(update={"points": points}), state, world.history, world.git, None))
     return runs

@@ -42,7 +42,7 @@ def main(noise: str = "busy", seed: str = "0") -> bool:
             night = plan_night(world.racer, state, "HEAD")
             shards = [measure_night(world.racer, night.shard(n)) for n in night.shards if chance.random() > LOST_SHARDS]
             accept = [key for key in state.open if day - opened[key] >= NIGHTS_TO_ACCEPT]
-            run = record(join(world.racer, night, shards), state, world.history, world.git, None, accept)
+            run = record(join(world.git, night, shards), state, world.history, world.git, None, accept)
             world.races.clear()
             for attribution in run.found:
                 opened.setdefault(attribution.key, day)

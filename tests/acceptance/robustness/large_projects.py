@@ -130,7 +130,7 @@ def test_rows_at_night(make_repository, tmp_path, rows):
         _, culprit, _ = world.commit(), world.commit(**slowdowns), world.commit()
         with timed(f"{rows} rows, {what}"):
             night = plan_night(world.racer, state := world.state(), "HEAD")
-            run = join(world.racer, night, [measure_night(world.racer, night.shard(each)) for each in night.shards])
+            run = join(world.git, night, [measure_night(world.racer, night.shard(each)) for each in night.shards])
             runs.append(record(run, state, world.history, world.git, None))
         print(f", {len(night.shards)} shards, {len(run.model_dump_json()) / 2**20:.1f} MB", end="")
     assert len(state.open[culprit].open) == rows

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.actions.scaffold import Connection, choose_connection
+from bot.actions.init import Connection, choose_connection
 from bot.core.errors import InputError
 
 INIT = ("init", "--source", f"https://example.invalid/perfbot@{'0' * 40}")

@@ -47,7 +47,7 @@ def benchmark(project, meanwhile):
     return pull, "success"
 
 
-def aside_help_and_mistake(project, meanwhile):
+def non_gating_help_and_mistake(project, meanwhile):
     pull = project.open(slowed(4))
     for words in (f"TOY base={pull.sha} head.armed=false", "help", "suite=nothing"):
         project.say(pull, f"/benchmark {words}")
@@ -76,7 +76,7 @@ def accept_and_queue(project, meanwhile):
 
 
 FLOWS = (same_repository, fork, failed_build, conflict, push_during_a_run, closed)
-FLOWS += (benchmark, aside_help_and_mistake, cancel, accept_and_queue)
+FLOWS += (benchmark, non_gating_help_and_mistake, cancel, accept_and_queue)
 
 
 @impatient

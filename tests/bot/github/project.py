@@ -14,11 +14,10 @@ from unittest import mock
 import pytest
 from uv import find_uv_bin
 
-from bot.actions.install import WORKFLOWS, render
+from bot.actions.init import WORKFLOWS, render
 from bot.core.plan import ROLES, Side
-from bot.github.fetch import request_for
-from bot.github.jobs import Job
-from bot.github.merges import with_merges
+from bot.github.commits import with_merges
+from bot.github.jobs import JOB_JSON
 from tests.bot import made_samples as made
 from tests.bot.github.fake_actions import Actions
 from tests.bot.github.fake_github import FakeGitHub, Pull
@@ -132,7 +131,7 @@ class Project:
         """From now on nothing is built or timed: each row takes as long as its commit's backend.py says."""
 
         def made_up(text, shard):
-            request = with_merges(request_for(Job.model_validate_json(text), shard, self.github.remote))
+            request = with_merges(JOB_JSON.validate_json(text).request(shard, self.github.remote))
             job = json.loads(text) | {"base": request.base, "head": request.head}
             base, head = (slowdown_in(self.github.git("show", f"{job[role]}:backend.py")) for role in ROLES)
             sides = {

@@ -149,10 +149,10 @@ def test_cancel_stops_every_run_of_this_pull_request_and_no_other(project):
     pull = project.open(slowed(4))
     automatic = project.run.advance()
     project.actions.finish("workflow_run")
-    aside = project.say(pull, "/benchmark toy").advance()
+    non_gating = project.say(pull, "/benchmark toy").advance()
 
     project.say(pull, "/benchmark CANCEL").finish()
-    assert [run.cancelled for run in (automatic, aside, bystander)] == [True, True, False]
+    assert [run.cancelled for run in (automatic, non_gating, bystander)] == [True, True, False]
     assert project.state(pull.sha) == "error"
     assert project.comments(pull)[-1].body.endswith("Cancelled 2 runs.")
     project.actions.finish()

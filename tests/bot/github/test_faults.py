@@ -6,7 +6,7 @@ import time
 import pytest
 from github import GithubException
 
-from bot.github import fetch
+from bot.github import commits
 from bot.github.api import retries
 from tests.bot.github.fake_server import impatient
 from tests.bot.github.flows import FLOWS, play
@@ -84,8 +84,8 @@ def test_it_waits_as_long_as_github_asks(monkeypatch, status, message, headers, 
 
 
 def test_a_fetch_that_stalls_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(fetch, "STALL_SECONDS", 1)
+    monkeypatch.setattr(commits, "STALL_SECONDS", 1)
     monkeypatch.setattr(retries, "ATTEMPTS", 1)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(retries.GitHubError, match="too slow"):
-        fetch.fetch(["HEAD"], f"http://127.0.0.1:{silent.getsockname()[1]}/a/b", "token", tmp_path)
+        commits.fetch(["HEAD"], f"http://127.0.0.1:{silent.getsockname()[1]}/a/b", "token", tmp_path)

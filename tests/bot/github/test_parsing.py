@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.actions.workflow_runs import read_workflow_run
+from bot.actions.runner import read_workflow_run
 from bot.core.errors import InputError
 from bot.github.api.events import Changed, Commented, Queued, read_event
-from bot.github.command_parser import Accept, Benchmark, Help, Stop, find_commands, parse_command
+from bot.github.command_parser import Accept, Benchmark, Cancel, Help, find_commands, parse_command
 
 quick = settings(max_examples=100, derandomize=True, deadline=None)
 
@@ -27,7 +27,7 @@ def command(body):
     [
         ("/benchmark", Benchmark()),
         ("\ufeff/BENCHMARK\u00a0Help", Help()),
-        ("Enough.\r\n/benchmark\tcancel\r\n--\r\nSent from my phone", Stop()),
+        ("Enough.\r\n/benchmark\tcancel\r\n--\r\nSent from my phone", Cancel()),
         ("> quoted\n\n```\ncode\n```\n/benchmark", Benchmark()),
         ("/benchmark Accept:  it's *worth* `it`, @a <b>", Accept("it's *worth* `it`, @a <b>")),
         ("/benchmark *net*, `bert`  res[0-9]*", Benchmark(("*net*", "bert", "res[0-9]*"))),
@@ -38,7 +38,7 @@ def command(body):
             Benchmark(base_options={"target": "avx2"}, head_options={"disable": ["a", "b"], "note": "x y"}),
         ),
         ("/benchmark: \u2014help", Help()),
-        ("/benchmark Cancel!", Stop()),
+        ("/benchmark CancelRun!", Cancel()),
         ("/benchmark\u200b gpt\u20132\u200e, 'bert'", Benchmark(("gpt-2", "bert"))),
         (
             "/benchmark head.note=\u201cx = 1, y\u201d base.target=\u2018avx2\u2019 head.tiles=[[1,2], [3,4]]",

@@ -1,15 +1,16 @@
 """From hand-made samples to the status and the comment."""
 
+import json
 import random
 
 import pytest
 
 from bot.core.samples import Failure
 from bot.github.acceptance import Acceptance, findings_of
-from bot.github.comment_state import Standing, rule
-from bot.github.jobs import Job, Run, Ticket
-from bot.github.outcomes import WAITING
-from bot.github.results import outcome_of
+from bot.github.comments import CommentState
+from bot.github.jobs import Attempt, Job, ReportTarget
+from bot.github.results import outcome_of_report
+from bot.github.status import decide_status
 from bot.judge.added_rows import judge_with_added_rows
 from bot.report.comparison import comparison_page
 from bot.report.truncation import fit
@@ -18,7 +19,7 @@ from tests.bot.github.test_trust import Rendered, edited, rewrite_upload
 from tests.bot.made_samples import CRASH, plan, row, samples
 
 ALL = ["regression", "inconclusive", "error"]
-TICKET = Ticket(run=Run(id=1, url="http://127.0.0.1/run", started=0), pull=1, sha="a" * 40)
+TARGET = ReportTarget(run=Attempt(id=1, url="http://127.0.0.1/run", started=0), pull=1, sha="a" * 40)
 FINE, SLOW, UNSURE = row("fine"), row("a", -0.07), row("a", noise=0.1)
 WRONG, BASE_FAILS = row("a", head={"error": 0.01}), {"base": CRASH}
 
@@ -30,7 +31,11 @@ def report(*rows):
 def state(rows, fail_on=ALL, accepted=()):
     judged = report(*rows)
     given = [Acceptance(who="m", why="w", findings=findings_of(report(*accepted)))] if accepted else []
-    return rule(Standing(ticket=TICKET, verdict=judged.verdict, findings=findings_of(judged)), fail_on, given).state
+    return decide_status(
+        CommentState(target=TARGET, verdict=judged.verdict, unmeasured=None, findings=findings_of(judged)),
+        fail_on,
+        given,
+    ).state
 
 
 @pytest.mark.parametrize(
@@ -50,8 +55,34 @@ def test_fail_on(rows, by_default, regression_only):
 
 
 def test_a_fork_that_waits_passes_only_if_nothing_can_fail():
-    waiting = Standing(ticket=TICKET, verdict="error", headline=WAITING)
-    assert [rule(waiting, fail_on, []).state for fail_on in (ALL, ["regression"], [])] == ["error", "error", "success"]
+    waiting = CommentState(target=TARGET, verdict="error", unmeasured="awaiting-approval")
+    assert [decide_status(waiting, fail_on, []).state for fail_on in (ALL, ["regression"], [])] == [
+        "error",
+        "error",
+        "success",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("headline", "unmeasured"),
+    [
+        ("Not measured: a maintainer has to allow it", "awaiting-approval"),
+        ("Not measured: the run was cancelled", "cancelled"),
+        ("Not measured: the pull request is closed", "cancelled"),
+        ("Not measured: a newer commit was pushed", "cancelled"),
+        ("Not measured: the pull request has a merge conflict", "conflict"),
+        ("No recommendation: the run failed", None),
+    ],
+)
+def test_only_a_comment_of_an_earlier_release_is_understood_by_its_headline(headline, unmeasured):
+    stored = {"ticket": {"run": dict(TARGET.run), "pull": 1, "sha": TARGET.sha, "aside": 7}, "verdict": "error"}
+    old = CommentState.model_validate_json(json.dumps(stored | {"headline": headline}))
+    assert (old.unmeasured, old.target.reply_to) == (unmeasured, 7)
+    assert decide_status(old, ["regression"], []).state == ("error" if unmeasured else "success")
+
+    new = old.model_copy(update={"unmeasured": None}).model_dump_json(exclude_defaults=True)
+    assert json.loads(new) == stored | {"headline": headline, "unmeasured": None}
+    assert CommentState.model_validate_json(new).unmeasured is None
 
 
 @pytest.mark.parametrize(
@@ -99,16 +130,16 @@ def test_an_acceptance_holds_unless_something_gets_worse(accepted, later, expect
         ([row("a", failures=BASE_FAILS), row("b (PR)")], "error"),
     ],
 )
-def test_own_rows_can_fail_it_and_cannot_clear_it(rows, verdict):
+def test_added_rows_can_fail_it_and_cannot_clear_it(rows, verdict):
     assert report(*rows).verdict == verdict
 
 
 def test_the_first_pull_request_fails_only_if_nothing_runs():
     settings = {"suite": "quick", "models": [], "resolution": 0.03, "base_options": {}, "head_options": {}}
-    job = Job(ticket=TICKET, base="b" * 40, head="c" * 40, alone=True, shards=1, runner="x", **settings)
+    job = Job(target=TARGET, base="b" * 40, head="c" * 40, alone=True, shards=1, runner="x", **settings)
 
-    assert outcome_of(job, report(row("a", head={"error": 0.01}, failures=BASE_FAILS))).verdict == "ok"
-    failed = outcome_of(job, report(row("a", failures=BASE_FAILS | {"head": CRASH})))
+    assert outcome_of_report(job, report(row("a", head={"error": 0.01}, failures=BASE_FAILS))).verdict == "ok"
+    failed = outcome_of_report(job, report(row("a", failures=BASE_FAILS | {"head": CRASH})))
     assert (failed.verdict, "Segmentation fault" in fit(failed.page, 10_000)) == ("error", True)
 
 

@@ -159,7 +159,7 @@ FORGERIES = {
 
 @pytest.mark.parametrize("complaint", FORGERIES)
 def test_samples_of_anything_but_the_configured_run_are_an_error(project, monkeypatch, complaint):
-    monkeypatch.setattr("bot.actions.artifacts.MAX_BYTES", 2**20)
+    monkeypatch.setattr("bot.actions.runner.MAX_BYTES", 2**20)
     pull = project.open(HARMLESS)
     rewrite_upload(project, FORGERIES[complaint])
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from bot.actions.install import WORKFLOWS, render
+from bot.actions.init import WORKFLOWS, render
 from bot.core.config import read_config
 from tests.bot.github.project import PIN, slowed, toy_project
 

@@ -34,6 +34,7 @@ class Truth:
     times: dict = field(default_factory=dict)  # of a call, as a multiple of the first commit's
     wrong: frozenset = frozenset()
     crashing: frozenset = frozenset()
+    flaky: frozenset = frozenset()
     builds: bool = True
 
 
@@ -55,12 +56,24 @@ class World:
         git = self.clone or self.git
         return Racer(git, Request(git.root, suite=self.suite), Config(), self.rows, self.rows, silent, self.measure)
 
-    def commit(self, title="Change", *, onto=None, merging=None, builds=True, wrong=None, crashing=None, **slowdowns):
+    def commit(
+        self,
+        title="Change",
+        *,
+        onto=None,
+        merging=None,
+        builds=True,
+        wrong=None,
+        crashing=None,
+        flaky=None,
+        **slowdowns,
+    ):
         """Each slowdown multiplies a row's time. All but `builds` lasts into later commits."""
         parent = onto or self.head
         before = self.truths.get(merging or parent, Truth())
         times = before.times | {row: before.times.get(row, 1) * factor for row, factor in slowdowns.items()}
-        faults = {key: frozenset(rows) for key, rows in (("wrong", wrong), ("crashing", crashing)) if rows is not None}
+        named = {"wrong": wrong, "crashing": crashing, "flaky": flaky}
+        faults = {key: frozenset(rows) for key, rows in named.items() if rows is not None}
         self.clock += 8 * 3600
         script = f"commit refs/heads/main\nmark :1\ncommitter Ada <ada@example.invalid> {self.clock} +0000\n"
         script += f"data {len(title.encode())}\n{title}\n" + (f"from {parent}\n" if parent else "")
@@ -131,7 +144,10 @@ class World:
         ]
         kernels = made.profile(("conv", "c1", 30), ("matmul", "m1", 8), ("pointwise", "p1", 2)) if profile else None
         inquiry = made.inquiry(kernels, kernels) if profile and not failures else None
-        return RowSamples(name=name, model_digest="0" * 32, launches=launches, failures=failures, inquiry=inquiry)
+        flaky = {role: made.CRASH for role in ROLES if name in truths[role].flaky}
+        return RowSamples(
+            name=name, model_digest="0" * 32, launches=launches, failures=failures, flaky=flaky, inquiry=inquiry
+        )
 
 
 def _fail(damage):

@@ -10,8 +10,7 @@ from github import Auth
 from bot.github.acceptance import Acceptance, Finding
 from bot.github.api.client import Client
 from bot.github.api.retries import GitHubError
-from bot.github.comment_state import ACCEPTED
-from bot.github.comments import Thread
+from bot.github.comments import ACCEPTED, Thread
 from tests.bot.github.fake_github import BOT, NAME, FakeGitHub, Issue, Pull
 from tests.bot.github.fake_server import FakeServer
 

@@ -56,8 +56,8 @@ def test_a_lost_shard_is_a_gap_and_only_its_rows_are_retried(world):
     world.night()
     culprit = world.commit(b=1.05)
     night = plan_night(world.racer, state := world.state(), "HEAD")
-    only_a = measure_night(world.racer, night.model_copy(update={"tasks": night.tasks[:1]}))
-    run = record(join(world.racer, night, [only_a]), state, world.history, world.git, None)
+    only_a = measure_night(world.racer, night.model_copy(update={"rows": night.rows[:1]}))
+    run = record(join(world.git, night, [only_a]), state, world.history, world.git, None)
     assert (run.verdict, run.gaps) == ("error", ["b"])
 
     assert found(world.night()) == [(culprit, ["slower:b"])]
@@ -113,6 +113,35 @@ def test_a_crash_is_reported_once_and_hides_no_slowdown(world):
     run = world.night()
 
     assert (run.recovered, found(run)) == ({crash: ["failed:a"]}, [(None, ["slower:a"])])
+
+
+def test_a_crash_that_turns_flaky_has_not_recovered(world):
+    world.night()
+    crash = world.commit(crashing="a")
+    world.night()
+    world.commit(crashing="", flaky="a")
+    assert (world.night().recovered, list(world.state().open)) == ({}, [crash])
+
+    world.commit(flaky="")
+    assert world.night().recovered == {crash: ["failed:a"]}
+
+
+def test_a_plan_that_is_recorded_again_takes_only_the_rows_that_are_still_due(world):
+    world.night()
+    world.commit(a=1.05)
+    night = plan_night(world.racer, world.state(), "HEAD")
+    shards = [measure_night(world.racer, night.model_copy(update={"rows": [row]})) for row in night.rows]
+
+    def recorded(shards):
+        state = world.state()
+        run = record(join(world.git, night.still_due(state), shards), state, world.history, world.git, None)
+        return [point.name for point in run.points], run.gaps, len(run.found)
+
+    assert [recorded(shards[:1]), recorded(shards), recorded(shards)] == [
+        (["a"], ["b"], 1),
+        (["b"], [], 0),
+        ([], [], 0),
+    ]
 
 
 def test_another_cpu_or_thread_count_is_recorded_and_is_no_regression(world):

@@ -24,7 +24,7 @@ def test_from_the_schedule_to_the_issue_and_the_site(make_repository, matmul_mod
         assert issue.title.startswith("toy is slower") and issue.title.endswith(f"since {culprit[:7]}")
         assert anchor in project.github.git("rev-parse", "refs/perfbot-kept/perfbot-history^@")
         assert '"kernels":{"matmul":' in project.github.git("grep", "kernels", "perfbot-history")
-        assert artifacts(project, run) == ["perfbot-night-1", "perfbot-dashboard"]
+        assert artifacts(project, run) == ["perfbot-plan", "perfbot-night-1", "perfbot-dashboard"]
         assert run.results["deploy"]["result"] == "skipped"
         [(_, environment, permissions)] = [step for step in run.steps if step[0] == "Race"]
         assert (permissions, "GITHUB_TOKEN" in environment) == ({"contents": "read"}, False)
@@ -64,3 +64,14 @@ def test_running_an_old_night_again_recovers_nothing(make_repository, matmul_mod
 
         assert (run.conclusion, run.results["measure"]["result"]) == ("success", "skipped"), run.log
         assert [issue.state for issue in project.github.issues.values()] == ["open"]
+
+
+def test_a_night_that_cannot_be_planned_is_recorded_as_failed_with_the_cause(make_repository, matmul_model):
+    with toy_project(make_repository(), matmul_model, {}) as project:
+        project.push_to("main", nightly_suite="missing.toml")
+
+        run = project.actions.trigger("schedule", {}).finish()
+
+        assert (run.conclusion, run.results["measure"]["result"]) == ("failure", "skipped"), run.log
+        assert "Nothing ran" in run.summary
+        assert "missing.toml" in project.github.git("grep", "errors", "perfbot-history")

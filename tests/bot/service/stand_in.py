@@ -1,4 +1,4 @@
-"""`perfbot serve` with made-up timings in place of the jail, so that its other parts can be tested quickly.
+"""`perfbot serve` with made-up timings in place of the sandbox, so that its other parts can be tested quickly.
 
 A commit takes as long as its backend.py says. A run doesn't end while its head has a file named `hold`, or there is
 one beside the data folder. The last task is written there too.
@@ -18,11 +18,12 @@ from tests.bot.github.project import slowdown_in
 from tests.bot.nightly.simulated import Truth, World
 
 
-def _run(jail, order, scratch, cache):
-    git, request = Git(order.clone), order.task.request(order.clone)
-    jail._settings.data.with_name("last-task.json").write_text(order.task.model_dump_json())
+def _run(sandbox, order, scratch, cache):
+    git, request = Git(order.clone), order.task.request
+    sandbox._settings.data.with_name("last-task.json").write_text(order.task.model_dump_json())
     while (
-        git.ask("cat-file", "-e", f"{request.head}:hold") is not None or jail._settings.data.with_name("hold").exists()
+        git.ask("cat-file", "-e", f"{request.head}:hold") is not None
+        or sandbox._settings.data.with_name("hold").exists()
     ):
         yield Message(progress="Holding | @octocat")
         time.sleep(0.1)
@@ -37,12 +38,11 @@ def _run(jail, order, scratch, cache):
 
 if __name__ == "__main__":
     with (
-        mock.patch.multiple("bot.service.worker.sandbox.Jail", run=_run, check=mock.Mock()),
+        mock.patch.multiple("bot.service.worker.sandbox.OuterSandbox", run=_run, check=mock.Mock()),
         mock.patch("bot.service.worker.measure._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
-        mock.patch("bot.service.server._REPUBLISH_SECONDS", 0.2),
+        mock.patch("bot.service.app.RETRY_SECONDS", 0.2),
         mock.patch("bot.github.api.retries.FIRST_PAUSE", 0.001),
-        mock.patch("bot.service.server._ROUND_SECONDS", 0.1),
-        mock.patch("bot.service.runs.races._POLL_SECONDS", 0.05),
+        mock.patch("bot.service.app._ROUND_SECONDS", 0.1),
         mock.patch("bot.service.worker.measure._ASK_SECONDS", 0.1),
         mock.patch.dict("bot.service.db.queues._POLL_SECONDS", turns=0.05, searches=0.05, measuring=0.05),
     ):

@@ -35,6 +35,13 @@ def app(installation):
     assert installation.leftovers() == []
 
 
+def _is_held(app):
+    """Its commits have been fetched, so a fault from now on can only stop its report."""
+    return app.query(
+        "select 1 from perfbot_parts where run = (select max(id) from perfbot_runs) and progress like 'Holding%'"
+    )
+
+
 def _title(app, pull):
     return "".join(check["output"]["title"] for check in app.checks(pull.sha)[-1:])
 
@@ -112,6 +119,14 @@ def test_an_entry_of_the_merge_queue_can_be_run_again(app):
     app.github.git("update-ref", "-d", ref)
 
 
+def test_a_conflict_is_named_and_does_not_pass_where_failed_runs_do(app):
+    pull = app.open({"clash.txt": "ours"}, draft=True)
+    app.push_to("clashing", {"clash.txt": "theirs"}, fail_on=["regression"])
+    app.change(pull, "ready_for_review", draft=False, base="clashing")
+    assert app.ended(pull.sha)["conclusion"] == "failure"
+    assert "Resolve the conflict with `clashing`" in app.report(pull)
+
+
 def test_deliveries_are_stored_once_and_bad_ones_are_refused(app):
     pull = app.open({"flood.txt": ""})
     _, distinct = scenarios.flood(app, pull, 10)
@@ -175,7 +190,7 @@ def test_samples_that_cannot_be_judged_yet_do_not_pass_as_a_failed_run(app):
     app.push_to("lenient", fail_on=["regression"])
     with app.holding():
         pull = app.open(slowed(6), base="lenient")
-        wait_for(lambda: _title(app, pull) == "Measuring")
+        wait_for(lambda: _title(app, pull) == "Measuring" and _is_held(app))
         app.server.choose_fault = lambda method, path: "suspended" if path.endswith("suite.toml") else None
     assert app.ended(pull.sha)["conclusion"] == "failure"
     app.server.choose_fault = lambda *_: None
@@ -200,7 +215,7 @@ def test_a_result_that_github_refuses_is_published_once_it_stops(app, refused, f
         refuse()
     with app.holding():
         pull = app.open({"refused.txt": refused}, fork=fork)
-        wait_for(lambda: fork or _title(app, pull) == "Measuring")
+        wait_for(lambda: fork or (_title(app, pull) == "Measuring" and _is_held(app)))
         refuse()
     wait_for(lambda: app.query("select 1 from perfbot_runs where headline like 'Not reported%'"))
     app.server.choose_fault = lambda *_: None

@@ -1,33 +1,41 @@
 import os
 import subprocess
+import threading
 import time
+from dataclasses import fields
+from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 from unittest import mock
 
 import pytest
 import sqlalchemy as sa
+from dbos import DBOS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.compare.request import Request
+from bot.compare.request import Choices, Request
 from bot.core.errors import InputError, RunError
 from bot.github.api.events import Changed, Commented, Queued
+from bot.github.command_parser import parse_command
+from bot.github.jobs import JOB_JSON, Job
 from bot.measure.clock import Timed, doubt
 from bot.nightly.plan import Night
 from bot.nightly.racer import Racer
 from bot.service.context import Context
 from bot.service.db.database import Database
-from bot.service.db.runs import NIGHT, Machine, Store
-from bot.service.deliveries import Delivery, Rerun, RerunAll, Touched
+from bot.service.db.queues import Priority, Queues, Turn
+from bot.service.db.runs import Host, Store
 from bot.service.runs.nights import start_night
 from bot.service.runs.search import search
 from bot.service.settings import read_settings
 from bot.service.tasks import Task
-from bot.service.worker.caches import Caches, DiskLimit
+from bot.service.web.webhook import Delivery, Rerun, RerunAll, Touched
+from bot.service.worker.caches import DiskLimit, WorkerCache
 from bot.service.worker.measure import Measurer
-from bot.service.worker.network import closed_networks
-from bot.service.worker.sandbox import Jail
+from bot.service.worker.sandbox import OuterSandbox, closed_networks
+from tests.bot.github.test_status import TARGET
 from tests.bot.nightly.simulated import World
+from tests.bot.service.harness import wait_for
 
 SHA = "a" * 40
 
@@ -101,8 +109,8 @@ def test_it_refuses_a_sandbox_that_is_missing_or_broken_or_shows_the_key(read, m
     def check(path, **changes):
         with monkeypatch.context() as patched:
             patched.setenv("PATH", str(path))
-            jail = Jail(read(SANDBOX_ENV="PATH", **changes))
-        jail.check(tmp_path)
+            sandbox = OuterSandbox(read(SANDBOX_ENV="PATH", **changes))
+        sandbox.check(tmp_path)
 
     with pytest.raises(InputError, match="apt-get install bubblewrap"):
         check(tmp_path)
@@ -140,7 +148,7 @@ def test_a_stored_delivery_comes_back_as_the_same_kind(event):
 
 
 def test_old_runs_and_results_are_forgotten_but_never_an_active_one(read):
-    store = Store(Database(read()))
+    store = Store(database := Database(read()))
     for key, received, state in (
         ("a", 0, "active"),
         ("b", 0, "done"),
@@ -150,17 +158,15 @@ def test_old_runs_and_results_are_forgotten_but_never_an_active_one(read):
     ):
         run = store.begin_run(key, "a/b", 1, received)
         store.update_run(run.id, state=state, subject="head" if key in "be" else None)
-        store.add_part(key, run.id)
-        store.claim_part(key, "here")
-        store.update_part(key, "here", result="12345")
-        store.update_part(key, "given up for dead", result="")
+        store.add_part(key, run.id, 1)
+    database.run(sa.text("update perfbot_parts set result = '12345', size = 5"))
     store.forget(before=5, most_bytes=7)
     assert [key for key in "abcde" if store.run_for(key)] == ["a", "c", "d", "e"]
     assert [key for key in "abcde" if store.result(key)] == ["a", "d"]
 
 
 def test_a_database_from_a_later_release_is_left_alone(read):
-    Database(read()).run(sa.text("update perfbot_version set version = 2"))
+    Database(read()).run(sa.text("update perfbot_version set version = version + 1"))
     with pytest.raises(InputError, match="later release"):
         Database(read())
 
@@ -175,15 +181,37 @@ def test_a_damaged_database_is_refused_at_the_start(read, tmp_path, offset):
         Database(read())
 
 
-def test_a_full_disk_is_an_error_after_which_the_queue_tries_again(read):
-    with pytest.raises(sa.exc.OperationalError, match="full") as raised, Database(read()).engine.begin() as connection:
-        connection.exec_driver_sql("PRAGMA max_page_count = 1")
-        connection.exec_driver_sql("insert into perfbot_parts (id) values (zeroblob(100000))")
-    assert raised.value.connection_invalidated
+def test_the_queue_goes_on_once_a_full_disk_has_room_again(context, database):
+    is_full, errors, done = threading.Event(), [], []
+    sa.event.listen(database.engine, "handle_error", lambda failed: errors.append(str(failed.original_exception)))
+
+    @sa.event.listens_for(database.engine, "checkout")
+    def limit_the_file(connection, *_):
+        connection.execute(f"PRAGMA max_page_count = {1 if is_full.is_set() else 2**30}")
+
+    def handle(name):
+        done.append(name)
+        if name == "first":
+            is_full.set()
+
+    context.queues.launch({"show": handle})
+    database.run(sa.text("create table ballast (data)"))  # so that recording the end of a turn takes new pages
+    grow = "insert into ballast values (zeroblob(100000))"
+    database.run(sa.text(f"create trigger grow after insert on operation_outputs begin {grow}; end"))
+    context.queues.add_once(Turn("show", "a/b", 1, "first", ["first"]))
+    wait_for(lambda: "database or disk is full" in errors)
+    is_full.clear()
+    context.queues.add_once(Turn("show", "a/b", 1, "second", ["second"]))
+
+    wait_for(lambda: "second" in done, 30)
+    assert database.run(sa.select(sa.text("status from workflow_status where workflow_uuid = 'first'"))) == [
+        ("SUCCESS",)
+    ]
+    assert done == ["first", "second"]
 
 
 def test_caches_are_trimmed_oldest_first_whatever_a_build_has_left(tmp_path):
-    caches = Caches(tmp_path, 5 * 2**19)
+    caches = WorkerCache(tmp_path, 5 * 2**19)
     root = caches.folder("a/b", None) / "perfbot"
     for age, name in enumerate(("cases/new", "tools/pull-2", "tools/pull-1", "builds/files/abandoned", "workers/w")):
         (root / name / "locked").mkdir(parents=True)
@@ -200,7 +228,7 @@ def test_caches_are_trimmed_oldest_first_whatever_a_build_has_left(tmp_path):
 
 
 def test_a_task_may_write_only_so_much(tmp_path, monkeypatch):
-    caches, free = Caches(tmp_path, 2**30), iter([9, 9, 9, 7, 7, 0])
+    caches, free = WorkerCache(tmp_path, 2**30), iter([9, 9, 9, 7, 7, 0])
     monkeypatch.setattr(caches, "_free", lambda: next(free) * 2**30)
     caches.begin()
     caches.check()
@@ -227,8 +255,15 @@ def test_claimed_times_are_held_against_the_clock(head, is_doubted):
 
 
 @pytest.fixture
-def context(read):
-    return Context(read(), Machine("here", True, True), mock.Mock(), Store(Database(read())), mock.Mock())
+def database(read):
+    return Database(read())
+
+
+@pytest.fixture
+def context(read, database):
+    with mock.patch.dict("bot.service.db.queues._POLL_SECONDS", turns=0.02, searches=0.02, measuring=0.02):
+        yield Context(read(), Host("here", True, True), mock.Mock(), Store(database), Queues(database, "here"))
+    DBOS.destroy(destroy_registry=True)
 
 
 def test_a_night_that_cannot_fetch_says_so_and_the_dashboard_is_not_left_green(context, tmp_path):
@@ -236,7 +271,7 @@ def test_a_night_that_cannot_fetch_says_so_and_the_dashboard_is_not_left_green(c
     world.history.path = context.settings.data / "history/a/b"
     world.night()
     context.app.client.return_value = None
-    with mock.patch.object(Context, "fetch", side_effect=RunError("no such repository")):
+    with mock.patch.object(Context, "_fetch", side_effect=RunError("no such repository")):
         start_night(context, "a/b", "night")
     run = context.store.run_for("night")
     assert (run.state, run.headline) == ("done", "Not measured: no such repository")
@@ -244,36 +279,44 @@ def test_a_night_that_cannot_fetch_says_so_and_the_dashboard_is_not_left_green(c
     assert "no such repository" in (context.settings.sites / "a/b/index.html").read_text()
 
 
-def test_a_night_does_not_trust_the_commits_that_it_searches(context, tmp_path):
-    commit = {"sha": SHA, "title": "t", "author": "a", "time": "2026-01-01T00:00:00Z"}
-    run = context.store.begin_run("night", "a/b", NIGHT, 0)
-    plan = Night(commit=commit, anchor=SHA, tasks=[], watches=[], drift_key="d")
-    context.store.update_run(run.id, plan=plan.model_dump_json())
-    context.store.add_part("run.1.night1", run.id)
-    context.queues.open_parts.return_value = []
+def test_a_night_does_not_trust_the_commits_that_it_searches(context):
+    commit, tasks = {"sha": SHA, "title": "t", "author": "a", "time": "2026-01-01T00:00:00Z"}, []
+    run = context.store.begin_run("night", "a/b", None, 0)
+    context.store.update_run(run.id, plan=Night(commit=commit, anchor=SHA).model_dump_json())
+    context.queues.launch({"search": partial(search, context), "measure": lambda _, task: tasks.append(task)})
     with mock.patch.multiple(
-        "bot.service.runs.nights",
-        _racer=lambda *_: Racer(*[None] * 6),
-        measure_night=lambda racer, _: racer.measure(Request(tmp_path, base=SHA, head="b" * 40), None),
+        "bot.service.runs.search",
+        nightly_racer=lambda *_: Racer(*[None] * 6),
+        measure_night=lambda racer, _: racer.measure(Request(base=SHA, head="b" * 40), None),
     ):
-        search(context, "run.1.night1")
-    task = Task.model_validate_json(context.queues.add_part.call_args.args[-1])
-    assert task.owners == {"base": "trusted", "head": "night-1"}
+        context.add_part("search", "shard", run.id, 1, Priority.NIGHT)
+        context.queues.wait_for("shard")
+    assert [Task.model_validate_json(task).owners for task in tasks] == [{"base": "trusted", "head": "night-1"}]
 
 
-def test_a_late_claim_by_a_machine_that_lost_the_part_does_not_lose_its_end(context, tmp_path):
-    context.store.add_part("part", 1)
-
+def test_only_the_host_that_holds_a_part_can_end_it_and_it_does_so_once(context, tmp_path):
     def fetch(*_):
-        context.store.claim_part("part", "frozen until now")
+        context.store.update_part("part", "given up for dead", done=True, error="a late end", result="late")
         raise RunError("its end")
 
-    request = Request(tmp_path, base=SHA, head=SHA)
-    task = Task.of(request, "a/b", {"base": "pull-1", "head": "pull-1"}).model_dump_json()
+    task = Task(repository="a/b", request=Request(base=SHA, head=SHA), owners={"base": "pull-1", "head": "pull-1"})
+    measurer = Measurer(context, None, WorkerCache(tmp_path, 2**30))
+    context.queues.launch({"measure": lambda *arguments: [measurer.measure(*arguments) for _ in range(2)]})
     with (
-        mock.patch.object(Context, "fetch", side_effect=fetch) as fetched,
+        mock.patch.object(Context, "_fetch", side_effect=fetch) as fetched,
         mock.patch("bot.service.worker.measure._MACHINE_LOCK", f"\0perfbot-test-{os.getpid()}"),
     ):
-        for _ in range(2):
-            Measurer(context, None, Caches(tmp_path, 2**30)).measure("part", task)
-    assert (context.store.part("part").error, fetched.call_count) == ("its end", 1)
+        context.add_part("measure", "part", 1, 1, Priority.PUSH, task.model_dump_json())
+        context.queues.wait_for("part")
+    assert (context.store.part("part").error, context.store.result("part"), fetched.call_count) == ("its end", "", 1)
+
+
+def test_every_choice_of_a_command_reaches_the_worker():
+    command = parse_command(["toy suite=quick resolution=5% base.a=1 head.b=2"])
+    assert all(getattr(command, each.name) for each in fields(Choices)), "give the command a value for each"
+    job = Job(target=TARGET, base=SHA, head=SHA, alone=False, shards=1, runner="any", **command.choices())
+
+    request = JOB_JSON.validate_json(JOB_JSON.dump_json(job)).request(1)
+    task = Task.model_validate_json(Task(repository="a/b", request=request, owners={}).model_dump_json())
+
+    assert task.request.choices() == command.choices() | {"models": ["toy"]}

@@ -1,18 +1,28 @@
-"""A job's work on the machine that measures. Fetching needs a token; measuring runs PR code, and must have none."""
+"""A job's commits on the machine that measures: fetching them, and merging the pull request into its base.
+
+GitHub's own test merge can be twelve hours behind the tip of the base, so we make the merge.
+"""
 
 import base64
 import contextlib
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from bot.compare.request import Request
+from bot.core.errors import InputError
 from bot.github.api.retries import retrying
-from bot.github.jobs import Job
-from bot.system.git import Git
+from bot.system.git import Git, GitError
 
 STALL_SECONDS = 300  # left to itself, git waits for ever on a connection that has gone quiet
 _TAGS = "+refs/tags/*:refs/tags/*"
+_IDENTITY = "perfbot <perfbot@example.invalid>"
+
+
+class MergeConflict(InputError):
+    def __init__(self) -> None:
+        super().__init__("the pull request has a merge conflict")
 
 
 def fetch(revisions: Sequence[str], url: str, token: str, repository: Path) -> None:
@@ -42,20 +52,29 @@ def git_credentials(url: str, token: str) -> Iterator[tuple[str, ...]]:
         yield "-c", f"include.path={settings.name}"
 
 
-def request_for(job: Job, shard: int, repository: Path) -> Request:
-    return Request(
-        repository=repository,
-        base=job.base,
-        head=job.head,
-        merged=job.merged,
-        exam=job.base if job.is_stacked and not job.alone else None,  # the layer below may not set it
-        suite=job.suite,
-        models=job.models,
-        resolution=job.resolution,
-        shard=shard,
-        shards=job.shards,
-        base_options=job.base_options,
-        head_options=job.head_options,
-        added_rows=True,
-        head_alone=job.alone,
-    )
+def with_merges(request: Request) -> Request:
+    """The head becomes the merge of all of `request.merged`, and the base that of all but the last."""
+    if not request.merged:
+        return request
+    git, (base, *between, head) = Git(request.repository), request.merged
+    for commit in between:
+        base = merge(git, base, commit)
+    return replace(request, base=base, head=merge(git, base, head))
+
+
+def merge(git: Git, base: str, head: str) -> str:
+    """The same commit on every machine, so that shards agree. Nothing is checked out."""
+    if git.ask("merge-base", base, head) == base:
+        return head
+    try:
+        tree = git.run("merge-tree", "--write-tree", base, head)
+    except GitError as error:
+        if error.exit_code == 1:
+            raise MergeConflict from error
+        raise InputError(f"it can't be merged, which takes git 2.38 or later ({error})") from error
+    time = max(map(int, git.run("show", "--no-patch", "--no-show-signature", "--format=%ct", base, head).split()))
+    # Not `commit-tree`, which asks the machine who we are.
+    with tempfile.NamedTemporaryFile("w", buffering=1) as commit:
+        commit.write(f"tree {tree}\nparent {base}\nparent {head}\n")
+        commit.write(f"author {_IDENTITY} {time} +0000\ncommitter {_IDENTITY} {time} +0000\n\nMerge {head}\n")
+        return git.run("hash-object", "-w", "-t", "commit", commit.name)
