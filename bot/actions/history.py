@@ -4,19 +4,17 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
+from bot.actions import runner
 from bot.compare.progress import Tell
 from bot.core.errors import InputError
-from bot.nightly.storage import Folder, only_writer
+from bot.github.api.client import Client
+from bot.github.commits import git_credentials
+from bot.nightly.storage import Folder, on_branch, only_writer
 from bot.report.page import one_line
 from bot.system.git import Git
-
-if TYPE_CHECKING:
-    from bot.github.api.client import Client
-
 
 _DEFAULT_BRANCH = "perfbot-history"
 
@@ -28,7 +26,10 @@ def open_history(folder: Path | None, branch: str | None, tell: Tell, *, to_writ
     if not folder and not branch and "GITHUB_RUN_ID" not in os.environ:
         raise InputError("name a history: a folder with --history, or a branch of origin with --branch")
     with contextlib.ExitStack() as stack:
-        credentials = _credentials(stack)
+        credentials: tuple[str, ...] = ()
+        if _has_token():
+            server, token = runner.setting("GITHUB_SERVER_URL"), runner.setting("GITHUB_TOKEN")
+            credentials = stack.enter_context(git_credentials(f"{server}/", token))
         if folder:
             _check_folder(folder, may_be_new=to_write)
             if to_write:
@@ -36,23 +37,10 @@ def open_history(folder: Path | None, branch: str | None, tell: Tell, *, to_writ
                 stack.enter_context(only_writer(folder / ".lock", tell))
             yield Folder(folder, tell, credentials)
             return
-        from bot.nightly.branch_storage import on_branch
-
         git = Git.containing(Path.cwd())
         if to_write:
             stack.enter_context(only_writer(git.root / git.run("rev-parse", "--git-common-dir") / "perfbot.lock", tell))
         yield stack.enter_context(on_branch(git, branch or _DEFAULT_BRANCH, credentials, tell))
-
-
-def _credentials(stack: contextlib.ExitStack) -> tuple[str, ...]:
-    if not _has_token():
-        return ()
-    # PyGithub is slow to import, and has no use outside Actions.
-    from bot.actions import runner
-    from bot.github.commits import git_credentials
-
-    server, token = runner.setting("GITHUB_SERVER_URL"), runner.setting("GITHUB_TOKEN")
-    return stack.enter_context(git_credentials(f"{server}/", token))
 
 
 def _check_folder(folder: Path, *, may_be_new: bool) -> None:
@@ -62,12 +50,8 @@ def _check_folder(folder: Path, *, may_be_new: bool) -> None:
         raise InputError(f"{folder} is inside a history: name {folder.parent}")
 
 
-def github_if_any() -> "Client | None":
-    if not _has_token():
-        return None
-    from bot.actions import runner
-
-    return runner.connect()
+def github_if_any() -> Client | None:
+    return runner.connect() if _has_token() else None
 
 
 def warn(damage: str) -> None:

@@ -11,7 +11,8 @@ import jinja2
 
 from bot.builds.revisions import default_branch
 from bot.compare.pipeline import measure
-from bot.compare.request import Itself, Progress, Request
+from bot.compare.progress import Progress
+from bot.compare.request import Itself, Request
 from bot.core.config import CONFIG_PATH, Config
 from bot.core.errors import InputError
 from bot.judge.results import RowResult

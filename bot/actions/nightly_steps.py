@@ -7,16 +7,17 @@ from pathlib import Path
 from bot.actions import runner
 from bot.actions.history import open_history, warn
 from bot.builds.revisions import resolve_head
-from bot.compare.request import Progress, Request
+from bot.compare.progress import Progress
+from bot.compare.request import Request
 from bot.core.errors import InputError
 from bot.github.commits import fetch_lfs
 from bot.judge.results import Verdict
 from bot.nightly import commits, wording
+from bot.nightly.night import join, record
 from bot.nightly.plan import Night, fetch_needed, plan_night, unplanned_night
 from bot.nightly.racer import RACE_ERRORS, Racer
+from bot.nightly.races import measure_night
 from bot.nightly.records import Results, Run
-from bot.nightly.results import join, record
-from bot.nightly.run import measure_night
 from bot.nightly.state import State
 from bot.nightly.storage import Folder, read_file
 from bot.report.comparison import comparison_page

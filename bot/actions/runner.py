@@ -7,6 +7,7 @@ import zipfile
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
+from typing import Annotated
 
 import requests
 from github import Auth, GithubException
@@ -18,12 +19,12 @@ from bot.core.errors import InputError
 from bot.core.plan import Sha
 from bot.github.api import client
 from bot.github.api.client import Client, Pull
-from bot.github.api.events import QUEUE_BRANCH, Changed, Queued, queued
+from bot.github.api.events import QUEUE_BRANCH, Changed, Queued, at, queued
 from bot.github.api.retries import GitHubError, retrying
 from bot.github.jobs import JOB_JSON, Attempt, Job
 from bot.github.results import ShardResults
 from bot.report.page import Page
-from bot.report.truncation import fit
+from bot.report.truncation import truncated_markdown
 
 _LOGIN = "github-actions[bot]"
 _MAX_SUMMARY_BYTES = 1_000_000
@@ -79,16 +80,12 @@ def set_outputs(**values: str) -> None:
 
 
 def summarise(page: Page) -> None:
-    _append("GITHUB_STEP_SUMMARY", fit(page, _MAX_SUMMARY_BYTES))
+    _append("GITHUB_STEP_SUMMARY", truncated_markdown(page, _MAX_SUMMARY_BYTES))
 
 
 def _append(variable: str, text: str) -> None:
     with Path(setting(variable)).open("a", encoding="utf-8") as file:
         file.write(text)
-
-
-class _Repository(BaseModel):
-    id: int
 
 
 class WorkflowRun(BaseModel):
@@ -100,7 +97,7 @@ class WorkflowRun(BaseModel):
     display_title: str
     head_sha: Sha
     head_branch: str | None
-    head_repository: _Repository | None
+    head_repository: Annotated[int | None, at("head_repository.id")] = None
     conclusion: str | None  # None until it ends
 
 
@@ -124,7 +121,7 @@ def event_behind(github: Client, run: WorkflowRun) -> Changed | Queued | None:
         return queued(branch[0], run.head_sha, title[1]) if branch else None
     if run.event == "pull_request" and (title := _PULL_TITLE.fullmatch(run.display_title)):
         pull = github.pull(int(title[1]))
-        source = (run.head_repository.id if run.head_repository else None, run.head_branch)
+        source = (run.head_repository, run.head_branch)
         fork_is_deleted = pull.repository_id is None and not pull.is_open and pull.sha == run.head_sha
         if source == (pull.repository_id, pull.branch) or fork_is_deleted:
             return Changed(pull.number, run.head_sha)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from bot.actions import runner
-from bot.compare.request import Progress
+from bot.compare.progress import Progress
 from bot.core.config import Config
 from bot.core.errors import InputError
 from bot.github import outcomes

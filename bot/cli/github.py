@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from bot.cli.output import EXIT_CODES, console_progress
+
 app = typer.Typer(help="The steps of the workflows that `perfbot init` writes.", no_args_is_help=True)
 
 RepositoryOption = Annotated[Path, typer.Option(help="Where the job's commits are kept.")]
@@ -35,7 +37,6 @@ def measure(
 ) -> None:
     """Build and race one shard. This runs the pull request's code, so give it no token."""
     from bot.actions import steps
-    from bot.compare.progress import console_progress
 
     with console_progress() as progress:
         steps.measure(repository, shard, out, progress)
@@ -55,7 +56,6 @@ def warm() -> None:
     from bench_suite.cache import content_key
     from bot.actions import runner
     from bot.compare import pipeline
-    from bot.compare.progress import console_progress
 
     with console_progress() as progress:
         cases = pipeline.warm(Path.cwd(), progress)
@@ -66,7 +66,6 @@ def warm() -> None:
 def nightly_plan(out: Annotated[Path, typer.Option(help="The file for the plan.")]) -> None:
     """Fetch the history, and work out which rows are due tonight."""
     from bot.actions import nightly_steps
-    from bot.compare.progress import console_progress
 
     with console_progress() as progress:
         nightly_steps.plan(out, progress)
@@ -76,7 +75,6 @@ def nightly_plan(out: Annotated[Path, typer.Option(help="The file for the plan."
 def nightly_fetch(plan: PlanOption) -> None:
     """Fetch the commits that the night races, with their files in Git LFS."""
     from bot.actions import nightly_steps
-    from bot.compare.progress import console_progress
 
     with console_progress() as progress:
         nightly_steps.fetch_commits(plan, progress)
@@ -90,7 +88,6 @@ def nightly_measure(
 ) -> None:
     """Race, confirm and bisect one shard. This builds the compiler, so give it no token."""
     from bot.actions import nightly_steps
-    from bot.compare.progress import console_progress
 
     with console_progress() as progress:
         nightly_steps.measure(plan, shard, out, progress)
@@ -102,8 +99,6 @@ def nightly_record(
 ) -> None:
     """Store the night, and open and close issues. It fails if the night did, but not for a regression."""
     from bot.actions import nightly_steps
-    from bot.cli.output import EXIT_CODES
-    from bot.compare.progress import console_progress
 
     with console_progress() as progress:
         run = nightly_steps.store(plan, results, progress)
@@ -114,8 +109,6 @@ def nightly_record(
 def releases(base: str, head: str) -> None:
     """Race two tags on the nightly suite, for the job's summary. The exit code is that of `compare`."""
     from bot.actions import nightly_steps
-    from bot.cli.output import EXIT_CODES
-    from bot.compare.progress import console_progress
 
     with console_progress() as progress:
         verdict = nightly_steps.compare_releases(base, head, progress)

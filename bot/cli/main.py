@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -12,9 +13,17 @@ import typer
 from bench_suite.errors import SuiteError
 from bot.cli import github as github_cli
 from bot.cli import nightly as history_cli
-from bot.cli import serve as service_cli
 from bot.cli.options import FormatOption, ModelsOption, ResolutionOption, SuiteOption, parsed, request_from
-from bot.cli.output import BAD_INPUT, EXIT_CODES, Format, harden_streams, is_bad_input, show, verdict_on_error
+from bot.cli.output import (
+    BAD_INPUT,
+    EXIT_CODES,
+    Format,
+    console_progress,
+    harden_streams,
+    is_bad_input,
+    show,
+    verdict_on_error,
+)
 from bot.core.errors import InputError, RunError
 from bot.core.values import parse_models, parse_options, parse_shard
 
@@ -26,7 +35,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(history_cli.app)
-app.add_typer(service_cli.app)
 app.add_typer(github_cli.app, name="github")
 
 
@@ -47,7 +55,6 @@ def compare(
 ) -> None:
     """Build two revisions, race them and recommend whether to merge."""
     from bot.compare.pipeline import measure
-    from bot.compare.progress import console_progress
     from bot.judge.verdicts import judge_shard
     from bot.system.files import check_writable, write_samples
 
@@ -79,7 +86,6 @@ def report(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Judge saved samples again, joining shards."""
-    from bot.compare.progress import console_progress
     from bot.core.documents import read_samples
     from bot.judge.added_rows import judge_with_added_rows
 
@@ -103,8 +109,7 @@ def peers(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Race the working tree against ONNX Runtime and OpenVINO."""
-    from bot.compare.progress import console_progress
-    from bot.compare.series import installed_peers, race_peers
+    from bot.compare.pipeline import installed_peers, race_peers
     from bot.judge.peers import judge_peers
     from bot.report.peers import PEER_TITLES
 
@@ -128,7 +133,6 @@ def list_models(
     from rich.console import Console
 
     from bench_suite.suites import load_suite, select_rows
-    from bot.compare.progress import console_progress
     from bot.core.config import Config, read_config, refuse_misplaced_keys
     from bot.report.models import models_page
     from bot.report.terminal import print_page
@@ -154,7 +158,6 @@ def list_models(
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove all that no run is using.")] = False) -> None:
     """Show or clear the cache of builds and models."""
     from bench_suite.cache import cache_root
-    from bot.compare.progress import console_progress
     from bot.system.cache import BUILDS, MODELS, clear_cache
 
     if clear:
@@ -177,8 +180,7 @@ def calibrate(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Race the working tree against itself, to learn what this machine can resolve."""
-    from bot.compare.progress import console_progress
-    from bot.compare.series import race_itself
+    from bot.compare.pipeline import race_itself
     from bot.judge import calibration
 
     request = request_from(suite, models, resolution)
@@ -201,7 +203,6 @@ def init(
 ) -> None:
     """Write the config, a backend adapter and the GitHub workflows. Attempt it again to upgrade and to check them."""
     from bot.actions.init import choose_connection, install, scaffold_adapter, try_backend
-    from bot.compare.progress import console_progress
     from bot.core.config import read_config
     from bot.system.git import Git
 
@@ -218,6 +219,33 @@ def init(
             works, message = try_backend(root, config.backend, progress)
         typer.echo(message)
         raise typer.Exit(0 if works else 1)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address for webhooks.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65534, help="Their port.")] = 8080,
+    dashboard_host: Annotated[str, typer.Option(help="The address for the pages, which have no login.")] = "127.0.0.1",
+    dashboard_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the next port.")] = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the queue, history and caches. Default: the user's data.")
+    ] = None,
+    worker: Annotated[bool, typer.Option("--worker", help="Only measure, for a server on the same database.")] = False,
+    measure: Annotated[bool, typer.Option(help="Without it, the server leaves measuring to workers.")] = True,
+) -> None:
+    """Attempt as a GitHub App. The other settings are environment variables: see docs/guides/service.md."""
+    if not all(map(find_spec, ("dbos", "pydantic_settings", "starlette", "uvicorn"))):
+        raise InputError('serve needs the `service` extra: in a clone of perfbot, run `pip install ".[service]"`')
+    if worker and not measure:
+        raise InputError("a worker with --no-measure would have nothing to do")
+    from platformdirs import user_data_path
+
+    from bot.service.settings import read_settings
+
+    settings = read_settings(data_dir or user_data_path("perfbot"), is_server=not worker, measures=measure)
+    from bot.service.app import run
+
+    run(settings, (host, port), (dashboard_host, dashboard_port or port + 1))
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bot.cli.options import FormatOption, ModelsOption, ResolutionOption, SuiteOption, request_from
-from bot.cli.output import EXIT_CODES, Format, print_result
+from bot.cli.output import EXIT_CODES, Format, console_progress, print_result
 
 app = typer.Typer()
 
@@ -23,8 +23,8 @@ class Metric(StrEnum):
     accuracy = "accuracy"
 
 
-@app.command()
-def bisect(
+@app.command("bisect")
+def find_commit(
     good: Annotated[str, typer.Argument(help="A revision from before the change.")],
     bad: Annotated[str, typer.Argument(help="A revision from after it.")],
     suite: SuiteOption = None,
@@ -34,13 +34,13 @@ def bisect(
     output: FormatOption = Format.terminal,
 ) -> None:
     """Find the commit behind a change of speed or accuracy."""
-    from bot.compare.progress import console_progress
-    from bot.nightly import commands, wording
+    from bot.nightly import wording
+    from bot.nightly.bisect import bisect
     from bot.nightly.racer import Racer
 
     with console_progress() as progress:
         racer = Racer.under(bad, request_from(suite, models, resolution), progress, nightly=False)
-        result = commands.bisect(racer, good, bad, metric)
+        result = bisect(racer, good, bad, metric)
     print_result(result, wording.bisect_page(result.overall, result.changes, result.culprit), output)
     raise typer.Exit(EXIT_CODES["ok" if result.commit else "inconclusive"])
 
@@ -61,15 +61,14 @@ def nightly(
 ) -> None:
     """Race HEAD against the last measured commit and the anchor, and bisect what got worse."""
     from bot.actions.history import github_if_any, open_history, warn
-    from bot.compare.progress import console_progress
-    from bot.nightly import commands, wording
+    from bot.nightly import night, wording
     from bot.nightly.racer import Racer
     from bot.nightly.state import State
 
     with console_progress() as progress, open_history(history, branch, progress.step, to_write=True) as store:
         racer = Racer.under("HEAD", request_from(suite, models, resolution), progress, nightly=True)
         state = State.after(store.runs(warn))
-        run = commands.nightly(racer, store, state, github_if_any(), anchor=anchor, since=since, accept=accept or [])
+        run = night.nightly(racer, store, state, github_if_any(), anchor=anchor, since=since, accept=accept or [])
     print_result(run, wording.night_page(run, state), output)
     raise typer.Exit(EXIT_CODES[run.verdict])
 
@@ -78,7 +77,6 @@ def nightly(
 def export(history: HistoryOption = None, branch: BranchOption = None) -> None:
     """Print the history as CSV: a line for each row of each run."""
     from bot.actions.history import open_history, warn
-    from bot.compare.progress import console_progress
     from bot.nightly.dashboard.table import history_table, write_csv
 
     with console_progress() as progress, open_history(history, branch, progress.step) as store:
@@ -94,7 +92,6 @@ def dashboard(
 ) -> None:
     """Write a static site that shows the history."""
     from bot.actions.history import open_history, warn
-    from bot.compare.progress import console_progress
     from bot.nightly.dashboard.site import write_site
 
     with console_progress() as progress, open_history(history, branch, progress.step) as store:

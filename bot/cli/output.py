@@ -1,4 +1,4 @@
-"""How a command ends: its result in the chosen format, and its exit code."""
+"""What a command prints: its progress, and its result in the chosen format. And its exit code."""
 
 import contextlib
 import io
@@ -14,6 +14,9 @@ from bench_suite.errors import SuiteError
 from bot.core.errors import DISK_FULL, InputError
 
 if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+    from bot.compare.progress import Progress
     from bot.core.plan import Record
     from bot.judge.calibration import Calibration
     from bot.judge.peers import PeersReport
@@ -77,10 +80,6 @@ def verdict_on_error(output: Format) -> Iterator[None]:
         raise
 
 
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
-
-
 class _Unheeded(io.FileIO):
     """Once the reader has gone, as with `| head`, the rest is dropped. Typer and Rich would exit with 1."""
 
@@ -98,3 +97,24 @@ def harden_streams() -> None:
 def _hardened(stream: TextIO) -> TextIO:
     raw = _Unheeded(stream.fileno(), "w", closefd=False)
     return io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, errors="replace", line_buffering=True)
+
+
+@contextlib.contextmanager
+def console_progress() -> Iterator["Progress"]:
+    """On stderr: a live line in a terminal, and a line a step in a log."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    from bot.compare.progress import Progress
+
+    # It is redrawn only between launches, as an animation would take CPU from the race.
+    with Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
+
+        def show(text: str) -> None:
+            if live.console.is_interactive:
+                live.update(Text(f"{text}…", "dim"), refresh=True)
+            else:
+                live.console.print(Text(text), soft_wrap=True)
+
+        yield Progress(show)

@@ -1,8 +1,11 @@
-"""The one pipeline: request -> checkouts -> plan -> builds -> samples."""
+"""The one pipeline: request -> checkouts -> plan -> builds -> samples. A series of races shares the first steps."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from bench_suite.cases import Case, build_case
@@ -12,13 +15,15 @@ from bot.builds.checkout import check_out
 from bot.builds.environments import Build, Recipe, build, own_build
 from bot.builds.revisions import resolve_head
 from bot.compare.planning import Source, check_heads_suite, check_out_sides, choose_rows, make_plan
-from bot.compare.request import UNSUPERVISED, Progress, Request, Supervision
+from bot.compare.progress import Progress
+from bot.compare.request import UNSUPERVISED, Itself, Peer, Request, Supervision
 from bot.core.config import Config, read_config
 from bot.core.errors import InputError, RunError
-from bot.core.plan import ADDED_SUFFIX, ROLES, Plan, Role
+from bot.core.plan import ADDED_SUFFIX, ROLES, Plan, Role, Side
 from bot.core.samples import MAX_POINTERS, BuildRecord, Failure, RowSamples, Samples
 from bot.measure.client import Limits
 from bot.measure.race import CompileCaches, Entry, Grid, race
+from bot.report.peers import PEER_TITLES
 from bot.system.cache import trim_cache
 from bot.system.environment import allowed_environment
 from bot.system.git import Git
@@ -32,13 +37,13 @@ _MEMORY_SHARE = 0.45  # two workers are alive at once
 def measure(request: Request, progress: Progress, supervision: Supervision = UNSUPERVISED) -> Samples:
     """Bad input raises InputError or SuiteError before anything is built. A side that fails is a result."""
     start = time.monotonic()
-    with line_up(request, progress, supervision) as grid, CompileCaches() as caches:
+    with _line_up(request, progress, supervision) as grid, CompileCaches() as caches:
         samples = race(grid, progress.measuring, caches)
     return samples.model_copy(update={"seconds": time.monotonic() - start})
 
 
 @contextlib.contextmanager
-def line_up(request: Request, progress: Progress, supervision: Supervision = UNSUPERVISED) -> Iterator[Grid]:
+def _line_up(request: Request, progress: Progress, supervision: Supervision = UNSUPERVISED) -> Iterator[Grid]:
     machine = describe_machine()
     with contextlib.ExitStack() as stack:
         progress.step("Checking out")
@@ -154,3 +159,42 @@ def _recipe(own: Config, governing: Config, sandbox: Sandbox | None = None) -> R
 def _limits(governing: Config) -> Limits:
     memory = governing.memory_limit_gb * 2**30 if governing.memory_limit_gb else usable_memory() * _MEMORY_SHARE
     return Limits(governing.compile_timeout, governing.run_timeout, int(memory))
+
+
+def installed_peers() -> list[str]:
+    return [peer for peer in PEER_TITLES if find_spec(peer)]
+
+
+def race_peers(request: Request, peers: Sequence[str], progress: Progress) -> list[Samples]:
+    """The head is built and compiled once."""
+    start, races = time.monotonic(), []
+    with _line_up(replace(request, base=Peer(peers[0])), progress) as grid, CompileCaches() as caches:
+        for peer in peers:
+            base = own_build(peer, grid.builds["base"].environment)
+            plan = grid.samples.plan.model_copy(update={"base": Side(backend=peer)})
+            records = grid.samples.builds | {"base": BuildRecord(dependencies=dict(base.dependencies))}
+            samples = grid.samples.model_copy(update={"plan": plan, "builds": records})
+            against = replace(grid, samples=samples, builds={**grid.builds, "base": base})
+            samples = race(against, progress.measuring, caches, keep=() if peer == peers[-1] else ("head",))
+            for name in grid.entries:
+                caches.drop(name, "base")
+            races.append(samples.model_copy(update={"seconds": time.monotonic() - start}))
+            start = time.monotonic()
+    return races
+
+
+def race_itself(request: Request, seconds: float, progress: Progress) -> list[Samples]:
+    """Unchanged, and slowed by the resolution, by turns: once each, and then until the time is up."""
+    races: list[Samples] = []
+    with _line_up(replace(request, base=Itself()), progress) as grid, CompileCaches() as caches:
+        plan, end = grid.samples.plan, time.monotonic() + seconds
+        slowed = plan.model_copy(update={"head": plan.head.model_copy(update={"planted": plan.resolution})})
+        for chosen in itertools.cycle((plan, slowed)):
+            if len(races) >= 2 and (
+                time.monotonic() > end or all(row.failures or row.skipped for row in races[0].rows)
+            ):
+                break
+            progress.step(f"Race {len(races) + 1}: {'a planted slowdown' if chosen is slowed else 'unchanged'}")
+            samples = grid.samples.model_copy(update={"plan": chosen})
+            races.append(race(replace(grid, samples=samples), progress.measuring, caches, keep=ROLES))
+    return races

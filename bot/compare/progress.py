@@ -1,13 +1,8 @@
-"""Progress on stderr: a live line in a terminal, and a line a step in a log."""
+"""What the pipeline is doing, in lines of text for whoever shows them."""
 
-import contextlib
 import time
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
-
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
 
 from bot.judge.schedule import LaunchStep, NextStep, ProfileStep, Schedule, TraceStep, TrialStep
 from bot.judge.speed import decide_row
@@ -18,7 +13,7 @@ Tell = Callable[[str], None]
 Item = TypeVar("Item")
 
 
-class TextProgress:
+class Progress:
     def __init__(self, show: Callable[[str], None]) -> None:
         self._show = show
 
@@ -26,6 +21,7 @@ class TextProgress:
         self._show(text)
 
     def measuring(self, schedule: Schedule, step: NextStep) -> None:
+        """This step is about to start."""
         match step:
             case LaunchStep():
                 self._launch(schedule, step.row)
@@ -45,20 +41,6 @@ class TextProgress:
         if estimate := decide_row(measured, samples.plan).estimate:
             text += f": {figures.percent(estimate.change)} ({figures.interval(estimate.interval)})"
         self.step(text)
-
-
-@contextlib.contextmanager
-def console_progress() -> Iterator[TextProgress]:
-    # It is redrawn only between launches, as an animation would take CPU from the race.
-    with Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
-
-        def show(text: str) -> None:
-            if live.console.is_interactive:
-                live.update(Text(f"{text}…", "dim"), refresh=True)
-            else:
-                live.console.print(Text(text), soft_wrap=True)
-
-        yield TextProgress(show)
 
 
 def counting(items: Collection[Item], what: str, tell: Tell) -> Iterator[Item]:

@@ -1,14 +1,13 @@
-"""What a caller asks of the pipeline, and how it hears of progress."""
+"""What a caller asks of the pipeline."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from bot.core.plan import Goal, Options, Role
 from bot.core.samples import Samples
-from bot.judge.schedule import NextStep, Schedule
 from bot.system.sandbox import Sandbox
 
 _MOST_SHARDS = 64
@@ -73,14 +72,6 @@ class Supervision:
 
 
 UNSUPERVISED = Supervision()
-
-
-class Progress(Protocol):
-    def step(self, text: str) -> None:
-        """A step before the measuring has begun."""
-
-    def measuring(self, schedule: Schedule, step: NextStep) -> None:
-        """This step is about to start."""
 
 
 def whose_config(has_config: Callable[[Role], object]) -> Role:

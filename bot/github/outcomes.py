@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from bench_suite.errors import SuiteError
 from bot.core.errors import InputError, RunError
@@ -19,6 +20,8 @@ from bot.system.environment import scrub
 _WAITING = "Not measured: a maintainer has to allow it"
 _AGAIN = "`/benchmark` runs it again."
 _MAX_CAUSE = 1000
+
+ErrorKind = Literal["suite", "conflict"]  # the errors that are handled apart from the rest
 
 
 @dataclass(frozen=True)

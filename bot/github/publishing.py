@@ -31,7 +31,7 @@ from bot.github.status import (
     set_status,
 )
 from bot.report.page import MARKS, Page
-from bot.report.truncation import fit
+from bot.report.truncation import truncated_markdown
 
 _MAX_MEMORY_BYTES = 20_000
 _ROOM = MAX_BYTES - MAX_BANNER_BYTES  # for a report and its memory
@@ -72,7 +72,7 @@ def publish(github: Client, target: ReportTarget, outcome: Outcome) -> None:
     page = with_footer(github, outcome.page, target)
     if target.reply_to:  # a new comment, as an edit would notify nobody
         thread = Thread(github, target.pull)
-        thread.write(f"{REPLY}{target.reply_to}", f"> {_non_gating_note(target)}\n\n{fit(page, _ROOM)}")
+        thread.write(f"{REPLY}{target.reply_to}", f"> {_non_gating_note(target)}\n\n{truncated_markdown(page, _ROOM)}")
         thread.remove(f"{RUNNING}{target.reply_to}")
         return
     state = CommentState(
@@ -91,11 +91,11 @@ def publish(github: Client, target: ReportTarget, outcome: Outcome) -> None:
         if not target.queued:
             _update_report(thread, pull, state, decision, replace(outcome, page=page))
         elif decision.state != "success" and outcome.is_news:
-            thread.write(f"queue-{target.sha}", "> This is from the merge queue.\n\n" + fit(page, _ROOM))
+            thread.write(f"queue-{target.sha}", "> This is from the merge queue.\n\n" + truncated_markdown(page, _ROOM))
     except GitHubError as error:
         raise CommentFailed(str(error), error.status) from error
     finally:
-        set_final_status(github, pull, target, decision, fit(page, _ROOM))
+        set_final_status(github, pull, target, decision, truncated_markdown(page, _ROOM))
 
 
 def with_footer(github: Client, page: Page, target: ReportTarget) -> Page:
@@ -129,4 +129,4 @@ def _update_report(thread: Thread, pull: Pull, state: CommentState, decision: St
     banner = (
         acceptance_banner(decision.accepted) if pull.sha == state.target.sha else "This is about an earlier commit."
     )
-    write_report(thread, state, banner, fit(outcome.page, _ROOM - len(encode(state))))
+    write_report(thread, state, banner, truncated_markdown(outcome.page, _ROOM - len(encode(state))))

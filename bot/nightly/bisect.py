@@ -1,22 +1,57 @@
-"""The commits behind some symptoms."""
+"""The commits behind some symptoms, for `perfbot bisect` and for a night."""
 
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Literal
 
 from bench_suite.errors import SuiteError
-from bot.core.plan import Goal
+from bot.builds.revisions import resolve_head
+from bot.core.errors import InputError
+from bot.core.plan import Goal, Record
 from bot.judge.costs import FAILING_COSTS
 from bot.judge.results import Report
 from bot.nightly import commits
-from bot.nightly.changes import OF_SPEED, resolution_for, shows, symptoms_of
+from bot.nightly.changes import HARMLESS, OF_ACCURACY, OF_SPEED, resolution_for, shows, symptoms_of
 from bot.nightly.racer import Racer
-from bot.nightly.records import Attribution, Symptom
+from bot.nightly.records import Attribution, Commit, Symptom
 
 _ATTEMPTS = 2  # of a search whose culprit isn't confirmed
 _RACES = 2  # of one probe
 _MOST_CULPRITS = 4  # of one symptom
 _MOST_SKIPS = 32  # in a row, once the ends of their stretch are known
+
+
+class Bisection(Record):
+    outcome: Literal["found", "no-single-commit", "no-change", "inconclusive"]
+    commit: str | None  # behind the first of the changes
+    culprit: Commit | None
+    changes: list[Attribution]
+    overall: Report  # BAD against GOOD
+
+
+def bisect(racer: Racer, good: str, bad: str, metric: str | None) -> Bisection:
+    good_sha, bad_sha = (resolve_head(racer.git, name).commit for name in (good, bad))
+    if good_sha == bad_sha or not commits.is_ancestor(racer.git, good_sha, bad_sha):
+        raise InputError(f"{good} must be an ancestor of {bad}: name the older commit first")
+    overall = racer.race(good_sha, bad_sha, racer.rows)
+    kinds = {"speed": OF_SPEED, "accuracy": OF_ACCURACY}.get(metric or "")
+    symptoms = [symptom for symptom in symptoms_of(overall) if not kinds or symptom.kind in kinds]
+    symptoms = [symptom for symptom in symptoms if symptom.kind not in HARMLESS] or symptoms
+    if not symptoms:
+        is_clear = all(row.change is not None and row.speed != "inconclusive" for row in overall.rows)
+        outcome: Literal["no-change", "inconclusive"] = "no-change" if is_clear else "inconclusive"
+        return Bisection(outcome=outcome, commit=None, culprit=None, changes=[], overall=overall)
+    attributions = Bisector(racer).attribute(good_sha, bad_sha, symptoms)
+    behind_first = [found for found in attributions if any(each.name == symptoms[0].name for each in found.symptoms)]
+    culprit = behind_first[0].culprit if len(behind_first) == 1 else None
+    return Bisection(
+        outcome="found" if culprit else "no-single-commit",
+        commit=culprit.sha if culprit else None,
+        culprit=culprit,
+        changes=attributions,
+        overall=overall,
+    )
 
 
 class Bisector:
@@ -107,11 +142,8 @@ class Bisector:
             for outer, each in zip(attribution.symptoms, inner.symptoms, strict=True)
         )
         # Recovery and whatever is left to explain are measured on the main line.
-        return (
-            inner.model_copy(update={"good": attribution.good, "bad": attribution.bad})
-            if inner.culprit and alike
-            else None
-        )
+        on_main_line = inner.model_copy(update={"good": attribution.good, "bad": attribution.bad})
+        return on_main_line if inner.culprit and alike else None
 
 
 def _next_probe(low: int, high: int, skipped: set[int]) -> int | None:

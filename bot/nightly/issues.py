@@ -12,7 +12,7 @@ from bot.nightly import wording
 from bot.nightly.records import Run
 from bot.nightly.state import FAILURES_FOR_AN_ISSUE, Regression, State
 from bot.report.markdown import render_line
-from bot.report.truncation import fit
+from bot.report.truncation import truncated_markdown
 
 _MARKER = re.compile(r"<!-- perfbot:1 (\S+) (open|closed) -->")
 _FAILING = "failing-"
@@ -29,16 +29,14 @@ def announce(github: Client, state: State, run: Run) -> None:
         thread = Thread(github, pull) if pull else None
         accepted = list(_accepted_in(thread, regression)) if thread else []
         if tracker.is_declined(key):  # whoever closed it has not seen what this run found
-            unseen = {
-                symptom.name for attribution in run.found if attribution.key == key for symptom in attribution.symptoms
-            }
+            unseen = {symptom.name for each in run.found if each.key == key for symptom in each.symptoms}
             accepted += [name for name in regression.open if name not in unseen and name not in accepted]
         if accepted:
             run.accepted.setdefault(key, []).extend(accepted)
             state.add_decisions({key: accepted}, {})
         if regression.open:
             page = wording.issue_page(regression)
-            url = tracker.open(key, wording.issue_title(regression), fit(page, _ROOM))
+            url = tracker.open(key, wording.issue_title(regression), truncated_markdown(page, _ROOM))
             if thread:
                 _tell(thread, key, render_line(wording.pull_notice(regression, url)))
             if url != regression.issue or has_news:
@@ -46,7 +44,11 @@ def announce(github: Client, state: State, run: Run) -> None:
 
     failing = f"{_FAILING}{state.failures[0].id}" if len(state.failures) >= FAILURES_FOR_AN_ISSUE else None
     if failing and not tracker.is_declined(failing):
-        tracker.open(failing, "The nightly benchmark keeps failing", fit(wording.failure_page(state.failures), _ROOM))
+        tracker.open(
+            failing,
+            "The nightly benchmark keeps failing",
+            truncated_markdown(wording.failure_page(state.failures), _ROOM),
+        )
     for key in tracker.left_open():
         if key.startswith(_FAILING) and not state.failures:
             tracker.close(key, "✅ The nightly run works again.")

@@ -108,11 +108,9 @@ def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = N
         )
         rows.append(planned)
     watches = [
-        Watch(
-            key=key, symptom=symptom, good=attribution.good, setup=_setup(state, regression.suite, racer.suite, symptom)
-        )
+        Watch(key=key, symptom=symptom, good=found.good, setup=_setup(state, regression.suite, racer.suite, symptom))
         for key, regression in state.open.items()
-        for symptom, attribution in regression.open.values()
+        for symptom, found in regression.open.values()
     ]
     drifting = (watch.key for watch in watches if watch.symptom.kind == "drift")
     key = next(drifting, f"drift-{commit.sha[:12]}")

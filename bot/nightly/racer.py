@@ -8,8 +8,9 @@ from bench_suite.suites import load_suite, select_rows
 from bot.builds.checkout import check_out
 from bot.builds.revisions import resolve_head
 from bot.compare import pipeline
-from bot.compare.request import Progress, Request
-from bot.compare.series import race_peers
+from bot.compare.pipeline import race_peers
+from bot.compare.progress import Progress
+from bot.compare.request import Request
 from bot.core.config import Config, read_config
 from bot.core.errors import InputError, RunError
 from bot.core.plan import Goal

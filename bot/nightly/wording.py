@@ -118,18 +118,14 @@ def trouble_notes(run: Run) -> Iterator[Note]:
 
 
 def bisect_page(overall: Report, attributions: Sequence[Attribution], culprit: Commit | None) -> Page:
-    notes = [
-        Note([*symptoms_line(attribution.symptoms), ". ", *origin_line(attribution)]) for attribution in attributions
-    ]
-    shown = comparison_page(
-        next((attribution.evidence for attribution in attributions if attribution.evidence), overall)
-    )
+    notes = [Note([*symptoms_line(each.symptoms), ". ", *origin_line(each)]) for each in attributions]
+    shown = comparison_page(next((each.evidence for each in attributions if each.evidence), overall))
     if culprit:
         headline = f"The commit is {culprit.sha}"
+    elif attributions:
+        headline = "No single commit is behind the change"
     else:
-        headline = (
-            "No single commit is behind the change" if attributions else "No change was shown, so nothing was bisected"
-        )
+        headline = "No change was shown, so nothing was bisected"
     return replace(shown, tone="good" if culprit else "unsure", headline=headline, notes=[*notes, *shown.notes])
 
 

@@ -10,7 +10,7 @@ from bot.report.page import Note, Page, Table
 _SHORTENED = Note(["This report is too long to show in full. `perfbot report` on the run's samples prints all of it."])
 
 
-def fit(page: Page, limit: int) -> str:
+def truncated_markdown(page: Page, limit: int) -> str:
     """At most `limit` bytes of UTF-8."""
     if len((text := render_markdown(page)).encode()) <= limit:
         return text

@@ -19,9 +19,9 @@ from starlette.applications import Starlette
 from bot.core.errors import InputError
 from bot.github.api.app import App
 from bot.service.context import Context
-from bot.service.db.database import Database
+from bot.service.db.database import Database, Host
 from bot.service.db.queues import Queues, Work
-from bot.service.db.runs import Host, Store
+from bot.service.db.runs import Store
 from bot.service.runs import finish, nights, search, start
 from bot.service.runs.monitor import RETRY_SECONDS, Monitor, catch_up
 from bot.service.settings import Settings
@@ -46,7 +46,10 @@ class _Scrubbing(logging.Formatter):
 
 def run(settings: Settings, webhooks: Address, pages: Address) -> None:
     _start_log()
-    app, host = _app(settings), Host(_claim(settings.data), settings.is_server, settings.measures)
+    app, host = (
+        _app(settings),
+        Host(name=_claim(settings.data), is_server=settings.is_server, measures=settings.measures),
+    )
     listeners = [_listen(address) for address in (webhooks, pages)] if settings.is_server else []
     os.environ["XDG_CACHE_HOME"] = str(settings.data / "checkouts")  # the server's own, which are short-lived
     if settings.measures:
@@ -129,7 +132,7 @@ def _serve(
     }
     context.queues.launch({**handlers, **{work: partial(handler, context) for work, handler in own.items()}})
     for repository in context.settings.repositories:
-        context.store.marks(repository)  # it is served from now on, even if GitHub is down
+        context.store.served(repository)  # from now on, even if GitHub is down
         _repeat(partial(catch_up, context, repository), _CATCH_UP_SECONDS)
         if not (context.settings.sites / repository / "index.html").exists():  # as after a restore
             threading.Thread(target=nights.draw_dashboard, args=(context, repository), daemon=True).start()

@@ -11,8 +11,9 @@ from pathlib import Path
 from bot.github.api.app import App
 from bot.github.api.retries import GitHubError, retrying
 from bot.github.commits import fetch, fetch_lfs, git_credentials
+from bot.service.db.database import Host
 from bot.service.db.queues import Priority, Queues, Work
-from bot.service.db.runs import Host, Store
+from bot.service.db.runs import Store
 from bot.service.settings import Settings
 from bot.system.git import Git
 

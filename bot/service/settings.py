@@ -28,33 +28,30 @@ def _list_of(parse: Callable[[str], object], separator: str = r"[,\s]") -> Befor
     return BeforeValidator(lambda text: [parse(word) for word in re.split(separator, text) if word])
 
 
+def _matching(pattern: str, complaint: str, tidy: Callable[[str], object] = str) -> Callable[[str], object]:
+    """The complaint may quote the text as `{!r}`, unless that could be a secret."""
+
+    def parse(text: str) -> object:
+        if not re.fullmatch(pattern, text, re.A):
+            raise ValueError(complaint.format(text))
+        return tidy(text)
+
+    return parse
+
+
+# To systemd, a comment at the end of the line is a part of the value, and its words must not be trusted.
+_OWN_LINE = "a comment needs a line of its own"
+_app_id = _matching(r"[\w.]+", f"it must be the App ID alone, such as 123456; {_OWN_LINE}")
+_login = _matching(r"@?[\w-]+(\[bot\])?", "{!r} is not a login; " + _OWN_LINE, lambda text: text.lstrip("@").lower())
+_repository = _matching(r"[\w-]+/(?!\.+$)[\w.-]+", "{!r} is not of the form OWNER/NAME")
+_positive = _matching(r"(?=.*[1-9])\d{1,9}(\.\d+)?", "{!r} is not a number above zero")
+_web_address = _matching(
+    r"https?://[^\s@]+", "it must be an http or https address, without a password", lambda text: text.rstrip("/")
+)
+
+
 def _once_each(names: list[str]) -> list[str]:
     return list({name.lower(): name for name in names}.values())
-
-
-def _app_id(text: str) -> str:
-    if not re.fullmatch(r"[\w.]+", text, re.A):
-        raise ValueError("it must be the App ID alone, such as 123456; a comment needs a line of its own")
-    return text
-
-
-def _login(text: str) -> str:
-    # To systemd, a comment at the end of the line is a part of the value, and its words must not be trusted.
-    if not re.fullmatch(r"@?[\w-]+(\[bot\])?", text, re.A):
-        raise ValueError(f"{text!r} is not a login; a comment needs a line of its own")
-    return text.removeprefix("@").lower()
-
-
-def _repository(text: str) -> str:
-    if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", text, re.A):
-        raise ValueError(f"{text!r} is not of the form OWNER/NAME")
-    return text
-
-
-def _web_address(text: str) -> str:
-    if not re.fullmatch(r"https?://[^\s@]+", text):
-        raise ValueError("it must be an http or https address, without a password")
-    return text.rstrip("/")
 
 
 def _postgres_url(text: str) -> str:
@@ -73,12 +70,6 @@ def _time_of_day(text: str) -> time | None:
     if not (match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", text)):
         raise ValueError(f"{text!r} is neither a time in UTC, such as 03:00, nor off")
     return time(int(match[1]), int(match[2]))
-
-
-def _positive(text: str) -> float:
-    if not re.fullmatch(r"\d{1,9}(\.\d+)?", text) or not float(text):
-        raise ValueError(f"{text!r} is not a number above zero")
-    return float(text)
 
 
 def _existing_path(text: str) -> Path:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Annotated
 
-from pydantic import BaseModel, Field, JsonValue, ValidationError
+from pydantic import AliasPath, BaseModel, Field, JsonValue, ValidationError
 
 from bot.core.errors import InputError
 from bot.core.plan import Sha
@@ -37,70 +38,48 @@ class Commented:
     created: datetime
 
 
-class _Head(BaseModel):
-    sha: Sha
-
-
-class _Pull(BaseModel):
-    number: int
-    head: _Head
-    draft: bool = False
+def at(path: str) -> object:
+    """Where in a payload a field is, as in `pull_request.head.sha`."""
+    return Field(validation_alias=AliasPath(*path.split(".")))
 
 
 class _PullPayload(BaseModel):
     action: str
-    pull_request: _Pull
+    pull: Annotated[int, at("pull_request.number")]
+    sha: Annotated[Sha, at("pull_request.head.sha")]
+    is_draft: Annotated[bool, at("pull_request.draft")] = False
     changes: dict[str, JsonValue] = {}
 
     def event(self) -> Changed | None:
         due = self.action in _MEASURED_ACTIONS or (self.action == "edited" and "base" in self.changes)
-        pull = self.pull_request
-        return Changed(pull.number, pull.head.sha) if due and not pull.draft else None
-
-
-class _Group(BaseModel):
-    head_sha: Sha
-    base_sha: Sha
-    head_ref: str = Field(pattern=QUEUE_BRANCH)
+        return Changed(self.pull, self.sha) if due and not self.is_draft else None
 
 
 class _QueuePayload(BaseModel):
     action: str
-    merge_group: _Group
+    sha: Annotated[Sha, at("merge_group.head_sha")]
+    base: Annotated[Sha, at("merge_group.base_sha")]
+    branch: Annotated[str, at("merge_group.head_ref"), Field(pattern=QUEUE_BRANCH)]
 
     def event(self) -> Queued | None:
-        group = self.merge_group
-        return queued(group.head_ref, group.head_sha, group.base_sha) if self.action == "checks_requested" else None
-
-
-class _User(BaseModel):
-    login: str
-    type: str
-
-
-class _Comment(BaseModel):
-    id: int
-    user: _User
-    body: str
-    created_at: datetime
-
-
-class _Issue(BaseModel):
-    number: int
-    pull_request: JsonValue = None
+        return queued(self.branch, self.sha, self.base) if self.action == "checks_requested" else None
 
 
 class _CommentPayload(BaseModel):
     action: str
-    issue: _Issue
-    comment: _Comment
+    number: Annotated[int, at("issue.number")]
+    pull_request: Annotated[JsonValue, at("issue.pull_request")] = None
+    id: Annotated[int, at("comment.id")]
+    author: Annotated[str, at("comment.user.login")]
+    author_type: Annotated[str, at("comment.user.type")]
+    body: Annotated[str, at("comment.body")]
+    created: Annotated[datetime, at("comment.created_at")]
 
     def event(self) -> Commented | None:
-        comment = self.comment
         # An edit may be someone else's words under the author's name.
-        if self.action != "created" or self.issue.pull_request is None or comment.user.type == "Bot":
+        if self.action != "created" or self.pull_request is None or self.author_type == "Bot":
             return None
-        return Commented(self.issue.number, comment.id, comment.user.login, comment.body, comment.created_at)
+        return Commented(self.number, self.id, self.author, self.body, self.created)
 
 
 _PAYLOADS: dict[str, type[_PullPayload | _QueuePayload | _CommentPayload]] = {

@@ -126,15 +126,11 @@ class _Site:
             if not run.past:
                 self.last = run
                 self.latest |= {point.name: point for point in run.points if point.rate}
-            for attribution in run.found:
-                for row in {row for symptom in attribution.symptoms for row in symptom.rows}:
-                    self.culprits.setdefault((run.id, row), []).extend(
-                        [attribution.culprit] if attribution.culprit else []
-                    )
+            for found in run.found:
+                for row in {row for symptom in found.symptoms for row in symptom.rows}:
+                    self.culprits.setdefault((run.id, row), []).extend([found.culprit] if found.culprit else [])
             self.listed.append(_Listed(run.id, run.recorded, run.commit, run.verdict, wording.night_headline(run)))
             races: list[tuple[str, Page]] = [(race.purpose, comparison_page(race.report)) for race in run.races]
-            races += [
-                ("culprit", comparison_page(attribution.evidence)) for attribution in run.found if attribution.evidence
-            ]
+            races += [("culprit", comparison_page(found.evidence)) for found in run.found if found.evidence]
             self.write("run.html", f"runs/{run.id}.html", run=run, races=races)
             yield run

@@ -10,10 +10,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import IntEnum
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 from dbos import error as dbos_error
 
 from bot.github.api.retries import outlasting_outages
@@ -112,9 +112,7 @@ class Queues:
 
     def open_parts(self) -> list[OpenWork]:
         """In the order in which they are taken."""
-        found = self._client.list_workflows(
-            status=_OPEN, queue_name=[_SEARCHES, _MEASURING], load_input=False, load_output=False
-        )
+        found = self._list(status=_OPEN, queue_name=[_SEARCHES, _MEASURING])
         found.sort(key=lambda each: (each.priority, each.created_at))
         return [OpenWork(each.workflow_id, each.queue_name == _MEASURING, each.status == "PENDING") for each in found]
 
@@ -124,14 +122,14 @@ class Queues:
 
     def is_mine(self, part: str) -> bool:
         """Not once it is cancelled, or given to another machine."""
-        found = self._client.list_workflows(workflow_ids=[part], load_input=False, load_output=False)
+        found = self._list(workflow_ids=[part])
         return any((each.status, each.executor_id) == ("PENDING", self._machine) for each in found)
 
     def cancel(self, parts: list[str]) -> None:
         self._client.cancel_workflows(parts)
 
     def busy_machines(self) -> set[str]:
-        found = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
+        found = self._list(status="PENDING")
         return {each.executor_id for each in found if each.executor_id}
 
     def recover(self, machines: Collection[str]) -> None:
@@ -140,10 +138,11 @@ class Queues:
     def forget(self, before: float) -> None:
         moment = datetime.fromtimestamp(before, UTC).isoformat()
         ended = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
-        while old := self._client.list_workflows(
-            status=ended, end_time=moment, limit=500, load_input=False, load_output=False
-        ):
+        while old := self._list(status=ended, end_time=moment, limit=500):
             self._client.delete_workflows([each.workflow_id for each in old])
+
+    def _list(self, **filters: Any) -> list[WorkflowStatus]:
+        return self._client.list_workflows(load_input=False, load_output=False, **filters)
 
     def _turn_options(self, turn: Turn) -> EnqueueOptions:
         return {**self._options(turn.work), "queue_partition_key": f"{turn.repository}#{turn.pull or ''}"}

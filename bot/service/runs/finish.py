@@ -11,10 +11,10 @@ from bot.github.outcomes import Outcome
 from bot.github.publishing import publish
 from bot.github.results import ShardResults, outcome_of_cancelled_run, outcome_of_run
 from bot.github.status import StatusDecision, pending_run, set_status
-from bot.nightly.commands import Bisection
+from bot.nightly.bisect import Bisection
 from bot.nightly.wording import bisect_page
 from bot.service.context import Context
-from bot.service.db.runs import Part, StoredRun
+from bot.service.db.database import Part, StoredRun
 from bot.service.runs.nights import finish_night
 
 _log = logging.getLogger(__name__)

@@ -11,8 +11,9 @@ from bot.github.command_parser import find_commands
 from bot.report.markdown import render_line
 from bot.report.page import Quoted
 from bot.service.context import Context
+from bot.service.db.database import Part, StoredRun
 from bot.service.db.queues import Turn
-from bot.service.db.runs import Part, StoredRun, subject_of
+from bot.service.db.runs import subject_of
 from bot.service.web.webhook import Delivery, Event, Touched
 
 RETRY_SECONDS = 30
@@ -131,7 +132,7 @@ class Monitor:
         if due == self._night:
             return
         for repository in self._context.settings.repositories:
-            if self._context.store.marks(repository)[0] <= due.timestamp():
+            if self._context.store.served(repository).listed <= due.timestamp():
                 key = f"{repository}:night-{due.date()}"
                 self._queues.add_once(Turn("start-night", repository, None, key, [repository, key]))
         self._night = due
@@ -149,9 +150,9 @@ def catch_up(context: Context, repository: str) -> None:
 
 def _add_missed_events(context: Context, repository: str) -> None:
     store, github, now = context.store, context.app.client(repository), time.time()
-    listed, caught_up = store.marks(repository)
+    served = store.served(repository)
     # Older commands may have been carried out under Actions.
-    since = datetime.fromtimestamp(int(max(listed, caught_up - _OVERLAP_SECONDS)), UTC)
+    since = datetime.fromtimestamp(int(max(served.listed, served.caught_up - _OVERLAP_SECONDS)), UTC)
     measured = {run.pull for run in store.active_runs() if run.repository == repository and run.pull}
     events: list[Event] = [Touched(pull) for pull in measured]
     for pull in github.changed_since(since):

@@ -5,21 +5,21 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from bot.compare.progress import TextProgress
+from bot.compare.progress import Progress
 from bot.compare.request import Request
 from bot.github.outcomes import cause_of
 from bot.nightly import wording
 from bot.nightly.dashboard.site import write_site
+from bot.nightly.night import join, record
 from bot.nightly.plan import plan_night, unplanned_night
 from bot.nightly.racer import RACE_ERRORS, Racer
 from bot.nightly.records import Results, Run
-from bot.nightly.results import join, record
 from bot.nightly.state import State
 from bot.nightly.storage import Folder
 from bot.report.page import one_line
 from bot.service.context import DEFAULT_BRANCH, Context
+from bot.service.db.database import Part, StoredRun
 from bot.service.db.queues import Priority
-from bot.service.db.runs import Part, StoredRun
 from bot.system.git import Git
 
 _log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def _record(context: Context, repository: str, run: Run, state: State) -> None:
 
 
 def nightly_racer(git: Git, sha: str) -> Racer:
-    return Racer.under(sha, Request(git.root), TextProgress(_log.debug), nightly=True)
+    return Racer.under(sha, Request(git.root), Progress(_log.debug), nightly=True)
 
 
 def _history(context: Context, repository: str) -> Folder:

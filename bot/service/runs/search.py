@@ -11,23 +11,23 @@ from pathlib import Path
 
 from bench_suite.cache import content_key
 from bench_suite.errors import SuiteError
-from bot.compare.progress import TextProgress
-from bot.compare.request import Peer, Progress, Request
+from bot.compare.progress import Progress
+from bot.compare.request import Peer, Request
 from bot.core.errors import InputError, RunError
 from bot.core.plan import Role
 from bot.core.samples import Samples
 from bot.github.outcomes import cause_of
-from bot.nightly import commands
+from bot.nightly.bisect import Bisection, bisect
 from bot.nightly.racer import Racer
+from bot.nightly.races import measure_night
 from bot.nightly.records import Results
-from bot.nightly.run import measure_night
 from bot.report.page import one_line
 from bot.service.context import Context
+from bot.service.db.database import StoredRun
 from bot.service.db.queues import Priority
-from bot.service.db.runs import StoredRun
 from bot.service.runs.nights import nightly_racer
 from bot.service.runs.start import owner_of_head
-from bot.service.tasks import Task
+from bot.service.worker.task import Task
 from bot.system.sandbox import TRUSTED
 
 _log = logging.getLogger(__name__)
@@ -48,15 +48,15 @@ def search(context: Context, part: str) -> None:
         context.update_part(part, done=True, error=one_line(cause_of(error)))
 
 
-def _bisect(context: Context, stored: StoredRun, part: str) -> commands.Bisection:
+def _bisect(context: Context, stored: StoredRun, part: str) -> Bisection:
     job = stored.job
     git = context.updated_clone(stored.repository, job.base, job.head)
     # The base is checked out here, outside the sandbox, for its config.
     if not git.run("for-each-ref", "--count=1", "--contains", job.base, "refs/remotes", "refs/tags"):
         raise InputError(f"the base of a bisect must be on a branch or a tag, and {job.base[:7]} is not")
-    racer = Racer.under(job.base, Request(git.root, **job.choices()), TextProgress(_log.debug), nightly=False)
+    racer = Racer.under(job.base, Request(git.root, **job.choices()), Progress(_log.debug), nightly=False)
     racer = _on_workers(racer, context, stored, part, lambda _: owner_of_head(job), Priority.BISECT)
-    return commands.bisect(racer, git.run("merge-base", job.base, job.head), job.head, None)
+    return bisect(racer, git.run("merge-base", job.base, job.head), job.head, None)
 
 
 def _measure_night(context: Context, stored: StoredRun, part: str) -> Results:

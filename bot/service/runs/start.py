@@ -19,10 +19,11 @@ from bot.github.jobs import JOB_JSON, Attempt, Job, plan_event, target_for
 from bot.github.outcomes import Outcome
 from bot.github.publishing import announce, publish
 from bot.service.context import Context
+from bot.service.db.database import StoredRun
 from bot.service.db.queues import Priority
-from bot.service.db.runs import StoredRun, subject_of
-from bot.service.tasks import Task
+from bot.service.db.runs import subject_of
 from bot.service.web.webhook import Delivery, Rerun, RerunAll, Touched
+from bot.service.worker.task import Task
 from bot.system.sandbox import TRUSTED
 
 _log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
@@ -22,7 +22,7 @@ from starlette.routing import Route
 from bot.core.errors import InputError
 from bot.core.plan import Record, Sha
 from bot.github.api.client import CONTEXT
-from bot.github.api.events import QUEUE_BRANCH, Changed, Commented, Queued, read_event
+from bot.github.api.events import QUEUE_BRANCH, Changed, Commented, Queued, at, read_event
 from bot.service.db.queues import Queues, Turn
 from bot.service.settings import Settings
 
@@ -84,50 +84,28 @@ class Delivery(Record):
         return Turn("start", self.repository, self.event.pull, self.key + attempt, [self.model_dump_json()])
 
 
-class _Named(BaseModel):
-    full_name: str = ""
-    login: str = ""
-
-
-class _Check(BaseModel):
-    name: str
-    head_sha: Sha
-    external_id: str | None = None
-
-
-class _Suite(BaseModel):
-    head_sha: Sha
-
-
-class _Group(BaseModel):
-    head_ref: str
-
-
-class _Numbered(BaseModel):
-    number: int
-
-
 class _Payload(BaseModel):
     action: str = ""
-    repository: _Named | None = None
-    sender: _Named | None = None
-    pull_request: _Numbered | None = None
-    check_run: _Check | None = None
-    check_suite: _Suite | None = None
-    merge_group: _Group | None = None
+    repository: Annotated[str, at("repository.full_name")] = ""
+    sender: Annotated[str, at("sender.login")] = ""
+    pull: Annotated[int | None, at("pull_request.number")] = None
+    queue_branch: Annotated[str, at("merge_group.head_ref")] = ""
+    suite_sha: Annotated[Sha | None, at("check_suite.head_sha")] = None
+    check_sha: Annotated[Sha | None, at("check_run.head_sha")] = None
+    check_name: Annotated[str, at("check_run.name")] = ""
+    check_pull: Annotated[str | None, at("check_run.external_id")] = None
 
     def event(self, name: str) -> Rerun | RerunAll | Touched | None:
         """Those that mean nothing under Actions."""
-        if name == "pull_request" and self.pull_request and self.action in ("closed", "synchronize"):
-            return Touched(self.pull_request.number)
-        if name == "merge_group" and self.merge_group and (entry := re.match(QUEUE_BRANCH, self.merge_group.head_ref)):
+        if name == "pull_request" and self.pull and self.action in ("closed", "synchronize"):
+            return Touched(self.pull)
+        if name == "merge_group" and (entry := re.match(QUEUE_BRANCH, self.queue_branch)):
             return Touched(int(entry[1]))
-        if name == "check_suite" and self.action == "rerequested" and self.check_suite and self.sender:
-            return RerunAll(self.check_suite.head_sha, self.sender.login)
-        check = self.check_run if name == "check_run" and self.action in ("rerequested", "requested_action") else None
-        if check and self.sender and check.name == CONTEXT and re.fullmatch(r"[0-9]{1,9}", check.external_id or ""):
-            return Rerun(int(check.external_id or ""), check.head_sha, self.sender.login)
-        return None
+        if name == "check_suite" and self.action == "rerequested" and self.suite_sha and self.sender:
+            return RerunAll(self.suite_sha, self.sender)
+        pull = re.fullmatch(r"[0-9]{1,9}", self.check_pull or "") if self.check_name == CONTEXT else None
+        is_pressed = name == "check_run" and self.action in ("rerequested", "requested_action") and self.sender
+        return Rerun(int(pull[0]), self.check_sha, self.sender) if is_pressed and pull and self.check_sha else None
 
 
 def _read_delivery(name: str, body: bytes, settings: Settings) -> Delivery | None:
@@ -136,7 +114,7 @@ def _read_delivery(name: str, body: bytes, settings: Settings) -> Delivery | Non
         payload = _Payload.model_validate_json(body)
     except ValidationError as error:
         raise InputError(f"not a payload in JSON: {error.errors()[0]['msg']}") from error
-    repository = settings.listed(payload.repository.full_name) if payload.repository else None
+    repository = settings.listed(payload.repository)
     if repository and (event := read_event(name, body) or payload.event(name)):
         return Delivery.of(repository, event, hashlib.sha256(body).hexdigest()[:32])
     return None

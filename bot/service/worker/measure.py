@@ -14,9 +14,9 @@ from bot.core.samples import Samples
 from bot.github.commits import with_merges
 from bot.report.page import one_line
 from bot.service.context import Context
-from bot.service.tasks import Message, Order, Task
 from bot.service.worker.caches import DiskLimit, WorkerCache
 from bot.service.worker.sandbox import OuterSandbox
+from bot.service.worker.task import Message, Order, Task
 from bot.system.sandbox import TRUSTED
 
 _MACHINE_LOCK = "\0perfbot-measuring"  # an abstract socket is one for all users, and goes with its process

@@ -24,7 +24,7 @@ from uv import find_uv_bin
 from bot.core.documents import MAX_BYTES, TOO_LARGE
 from bot.core.errors import InputError, RunError
 from bot.service.settings import Settings
-from bot.service.tasks import Message, Order
+from bot.service.worker.task import Message, Order
 from bot.system.machine import usable_memory
 from bot.system.processes import ProcessGroup
 from bot.system.sandbox import Command, view
@@ -140,7 +140,7 @@ class OuterSandbox:
             *("--dir", "/etc", "--ro-bind", resolver, _RESOLVER),
             *view([*self._shown, *self._own_code, clone], [cache]),
             *("--", *drop, "prlimit", f"--fsize={self._settings.cache_bytes}", "--core=0", "--"),
-            *(sys.executable, "-I", "-m", "bot.service.worker.sandbox_entry", str(connection)),
+            *(sys.executable, "-I", "-m", "bot.service.worker.task", str(connection)),
         ]
 
 

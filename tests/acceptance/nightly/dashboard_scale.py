@@ -14,10 +14,10 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from bench_suite.suites import load_suite
+from bot.nightly.night import join, record
 from bot.nightly.plan import plan_night
+from bot.nightly.races import measure_night
 from bot.nightly.records import Run
-from bot.nightly.results import join, record
-from bot.nightly.run import measure_night
 from bot.nightly.state import State
 from tests.bot.nightly.simulated import World
 from tests.bot.nightly.test_dashboard import CHROMIUM

@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 from bench_suite.suites import load_suite
+from bot.nightly.night import join, record
 from bot.nightly.plan import plan_night
-from bot.nightly.results import join, record
-from bot.nightly.run import measure_night
+from bot.nightly.races import measure_night
 from bot.nightly.state import State
 from tests.acceptance.verdicts.replay_noise import recording
 from tests.bot.nightly.simulated import World

@@ -9,9 +9,9 @@ from collections import Counter
 from pathlib import Path
 
 from bench_suite.suites import load_suite
-from bot.nightly.commands import nightly
 from bot.nightly.dashboard.charts import overview
 from bot.nightly.dashboard.table import history_table
+from bot.nightly.night import nightly
 from bot.nightly.state import State
 from tests.acceptance.verdicts.replay_noise import recording
 from tests.bot.nightly.simulated import World

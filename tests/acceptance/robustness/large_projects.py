@@ -13,9 +13,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from bot.nightly.night import join, record
 from bot.nightly.plan import plan_night
-from bot.nightly.results import join, record
-from bot.nightly.run import measure_night
+from bot.nightly.races import measure_night
 from tests.acceptance.nightly.dashboard_scale import open_first_page, write_history
 from tests.bot.github.project import ANOTHER, BACKEND, slowed, toy_project
 from tests.bot.nightly.simulated import World

@@ -13,7 +13,7 @@ from bot.github.results import outcome_of_report
 from bot.github.status import decide_status
 from bot.judge.added_rows import judge_with_added_rows
 from bot.report.comparison import comparison_page
-from bot.report.truncation import fit
+from bot.report.truncation import truncated_markdown
 from tests.bot.github.project import HARMLESS
 from tests.bot.github.test_trust import Rendered, edited, rewrite_upload
 from tests.bot.made_samples import CRASH, plan, row, samples
@@ -140,7 +140,7 @@ def test_the_first_pull_request_fails_only_if_nothing_runs():
 
     assert outcome_of_report(job, report(row("a", head={"error": 0.01}, failures=BASE_FAILS))).verdict == "ok"
     failed = outcome_of_report(job, report(row("a", failures=BASE_FAILS | {"head": CRASH})))
-    assert (failed.verdict, "Segmentation fault" in fit(failed.page, 10_000)) == ("error", True)
+    assert (failed.verdict, "Segmentation fault" in truncated_markdown(failed.page, 10_000)) == ("error", True)
 
 
 def test_500_rows_fit_keep_the_worst_and_can_be_accepted(project):
@@ -169,7 +169,7 @@ def test_500_rows_fit_keep_the_worst_and_can_be_accepted(project):
 def test_any_report_fits_any_limit_as_whole_markdown(limit):
     failures = ({"head": Failure(stage="run", message=f"é{number}", log="é" * 4000)} for number in range(40))
     rows = [row(f"r{number}", failures=failure) for number, failure in enumerate(failures)]
-    text = fit(comparison_page(report(*rows, *(row(f"s{number}") for number in range(100)))), limit)
+    text = truncated_markdown(comparison_page(report(*rows, *(row(f"s{number}") for number in range(100)))), limit)
 
     assert len(text.encode()) <= limit
     assert "40 failed" in Rendered(text).prose

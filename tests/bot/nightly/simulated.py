@@ -16,7 +16,8 @@ from bot.core.plan import ROLES, Side
 from bot.core.samples import Failure, Launch, Machine, OutputCheck, RowSamples, SideRun
 from bot.judge.replay import Recording, replay_launches
 from bot.judge.schedule import default_seconds
-from bot.nightly.commands import bisect, nightly
+from bot.nightly.bisect import bisect
+from bot.nightly.night import nightly
 from bot.nightly.racer import Racer
 from bot.nightly.state import State
 from bot.nightly.storage import Folder

@@ -1,7 +1,7 @@
 import pytest
 
 from bot.core.errors import InputError
-from bot.nightly.commands import bisect
+from bot.nightly.bisect import bisect
 from bot.nightly.wording import bisect_page
 from bot.report.markdown import render_markdown
 

@@ -2,9 +2,9 @@ import pytest
 
 from bot.core.errors import InputError
 from bot.nightly.dashboard.table import history_table
+from bot.nightly.night import join, record
 from bot.nightly.plan import plan_night
-from bot.nightly.results import join, record
-from bot.nightly.run import measure_night
+from bot.nightly.races import measure_night
 
 
 def found(run):

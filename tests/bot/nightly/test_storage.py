@@ -11,12 +11,11 @@ import pytest
 from bot.actions.history import open_history
 from bot.core.errors import InputError
 from bot.nightly import commits
-from bot.nightly.branch_storage import on_branch
 from bot.nightly.dashboard.site import write_site
 from bot.nightly.dashboard.table import history_table, write_csv
 from bot.nightly.records import Run
 from bot.nightly.state import State
-from bot.nightly.storage import Folder
+from bot.nightly.storage import Folder, on_branch
 from bot.system.git import Git
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 from bot.cli.main import main
-from bot.service.tasks import Message
+from bot.service.worker.task import Message
 from bot.system.git import Git
 from tests.bot.github.project import slowdown_in
 from tests.bot.nightly.simulated import Truth, World

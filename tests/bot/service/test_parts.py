@@ -22,17 +22,17 @@ from bot.measure.clock import Timed, doubt
 from bot.nightly.plan import Night
 from bot.nightly.racer import Racer
 from bot.service.context import Context
-from bot.service.db.database import Database
+from bot.service.db.database import Database, Host
 from bot.service.db.queues import Priority, Queues, Turn
-from bot.service.db.runs import Host, Store
+from bot.service.db.runs import Store
 from bot.service.runs.nights import start_night
 from bot.service.runs.search import search
 from bot.service.settings import read_settings
-from bot.service.tasks import Task
 from bot.service.web.webhook import Delivery, Rerun, RerunAll, Touched
 from bot.service.worker.caches import DiskLimit, WorkerCache
 from bot.service.worker.measure import Measurer
 from bot.service.worker.sandbox import OuterSandbox, closed_networks
+from bot.service.worker.task import Task
 from tests.bot.github.test_status import TARGET
 from tests.bot.nightly.simulated import World
 from tests.bot.service.harness import wait_for
@@ -204,9 +204,9 @@ def test_the_queue_goes_on_once_a_full_disk_has_room_again(context, database):
     context.queues.add_once(Turn("show", "a/b", 1, "second", ["second"]))
 
     wait_for(lambda: "second" in done, 30)
-    assert database.run(sa.select(sa.text("status from workflow_status where workflow_uuid = 'first'"))) == [
-        ("SUCCESS",)
-    ]
+    assert database.run(
+        sa.select(sa.column("status")).select_from(sa.text("workflow_status where workflow_uuid = 'first'"))
+    ) == ["SUCCESS"]
     assert done == ["first", "second"]
 
 
@@ -262,7 +262,7 @@ def database(read):
 @pytest.fixture
 def context(read, database):
     with mock.patch.dict("bot.service.db.queues._POLL_SECONDS", turns=0.02, searches=0.02, measuring=0.02):
-        yield Context(read(), Host("here", True, True), mock.Mock(), Store(database), Queues(database, "here"))
+        yield Context(read(), Host(name="here"), mock.Mock(), Store(database), Queues(database, "here"))
     DBOS.destroy(destroy_registry=True)
 
 

@@ -1,17 +1,58 @@
-"""From what a night's shards have measured to a stored run. This builds nothing, so it may hold a write token."""
+"""A whole night, and its end: from what the shards have measured to a stored run.
+
+`join` and `record` build nothing, so they may hold a write token.
+"""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
+from bot.builds.revisions import resolve_head
+from bot.core.errors import InputError
+from bot.github.api.client import Client
 from bot.nightly import commits
-from bot.nightly.plan import Night
+from bot.nightly.issues import announce
+from bot.nightly.plan import Night, fetch_needed, plan_night, plan_past
+from bot.nightly.racer import Racer
+from bot.nightly.races import measure_night
 from bot.nightly.records import Results, Run
 from bot.nightly.state import State
 from bot.nightly.storage import Folder
 from bot.system.git import Git
 
-if TYPE_CHECKING:
-    from bot.github.api.client import Client
+
+def nightly(
+    racer: Racer,
+    history: Folder,
+    state: State,
+    github: Client | None = None,
+    *,
+    anchor: str | None = None,
+    since: str | None = None,
+    accept: Sequence[str] = (),
+) -> Run:
+    git, head = racer.git, resolve_head(racer.git, "HEAD").commit
+    keys = [_open_key(state, text) for text in accept]
+    fetch_needed(
+        git, history, state.needed_commits() | {each for each in (anchor or racer.config.anchor, since) if each}
+    )
+    earlier = commits.since(git, since, head) if since else []
+    for previous, sha in zip(earlier[:1] + earlier, earlier, strict=False):
+        if sha in state.commits or sha == head:
+            continue
+        if state.head is None or commits.is_ancestor(git, state.head, sha):
+            night = plan_night(racer, state, sha, anchor)
+        else:
+            night = plan_past(racer, previous, sha)
+        # GitHub hears only of what is still open at the end.
+        record(join(git, night, [measure_night(racer, night)]), state, history, git, None)
+    night = plan_night(racer, state, head, anchor)
+    return record(join(git, night, [measure_night(racer, night)]), state, history, git, github, keys)
+
+
+def _open_key(state: State, text: str) -> str:
+    matches = [key for key in state.open if key.startswith(text)]
+    if len(matches) != 1:
+        raise InputError(f"{text!r} doesn't name one open regression; those are: {', '.join(state.open) or 'none'}")
+    return matches[0]
 
 
 def join(git: Git, night: Night, shards: Sequence[Results], errors: Sequence[str] = ()) -> Run:
@@ -48,7 +89,7 @@ def join(git: Git, night: Night, shards: Sequence[Results], errors: Sequence[str
 
 
 def record(
-    run: Run, state: State, history: Folder, git: Git, github: "Client | None", accept: Collection[str] = ()
+    run: Run, state: State, history: Folder, git: Git, github: Client | None, accept: Collection[str] = ()
 ) -> Run:
     """Adds the run to the state and the history, even if GitHub fails. `accept` are the keys of open regressions."""
     state.add(run)
@@ -56,8 +97,6 @@ def record(
     state.add_decisions(run.accepted, {})
     try:
         if github:
-            from bot.nightly.issues import announce
-
             announce(github, state, run)
     finally:
         if not run.is_idle or run.accepted or run.issues:
