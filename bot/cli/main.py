@@ -3,17 +3,17 @@
 import signal
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from bench_suite.errors import SuiteError
 from bot.cli import github as github_cli
-from bot.cli import nightly as history_cli
-from bot.cli.options import FormatOption, ModelsOption, ResolutionOption, SuiteOption, parsed, request_from
 from bot.cli.output import (
     BAD_INPUT,
     EXIT_CODES,
@@ -21,12 +21,23 @@ from bot.cli.output import (
     console_progress,
     harden_streams,
     is_bad_input,
+    print_result,
     show,
     verdict_on_error,
 )
 from bot.core.errors import InputError, RunError
-from bot.core.values import parse_models, parse_options, parse_shard
+from bot.core.values import parse_models, parse_options, parse_resolution, parse_shard
 
+if TYPE_CHECKING:
+    from bot.compare.request import Request
+
+Given = TypeVar("Given")
+Parsed = TypeVar("Parsed")
+
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+SuiteOption = Annotated[str | None, typer.Option(help="A bundled suite or a suite file. Default: the config's.")]
+ModelsOption = Annotated[str, typer.Option(help="Row names or globs, separated by commas.", show_default=False)]
+ResolutionOption = Annotated[str | None, typer.Option(help="The change that must not be missed, such as 3%.")]
 app = typer.Typer(
     help="Find performance and accuracy regressions in an ML compiler.",
     no_args_is_help=True,
@@ -34,8 +45,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(history_cli.app)
 app.add_typer(github_cli.app, name="github")
+HistoryOption = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder that holds the history.")]
+BranchOption = Annotated[
+    str | None, typer.Option(help="Or the branch of origin that does. Default under Actions: perfbot-history.")
+]
+
+
+class Metric(StrEnum):
+    speed = "speed"
+    accuracy = "accuracy"
 
 
 @app.command()
@@ -58,15 +77,15 @@ def compare(
     from bot.judge.verdicts import judge_shard
     from bot.system.files import check_writable, write_samples
 
-    index, shards = parsed(parse_shard, shard)
+    index, shards = _parsed(parse_shard, shard)
     request = replace(
-        request_from(suite, models, resolution),
+        _request_from(suite, models, resolution),
         base=base,
         head=head,
         shard=index,
         shards=shards,
-        base_options=parsed(parse_options, base_option or []),
-        head_options=parsed(parse_options, head_option or []),
+        base_options=_parsed(parse_options, base_option or []),
+        head_options=_parsed(parse_options, head_option or []),
     )
     if save:
         check_writable(save)
@@ -113,8 +132,8 @@ def peers(
     from bot.judge.peers import judge_peers
     from bot.report.peers import PEER_TITLES
 
-    options = parsed(parse_options, option or [])
-    request = replace(request_from(suite, models, resolution), threads=threads, head_options=options)
+    options = _parsed(parse_options, option or [])
+    request = replace(_request_from(suite, models, resolution), threads=threads, head_options=options)
     installed = installed_peers()
     for peer in PEER_TITLES.keys() - installed:
         typer.echo(f"{PEER_TITLES[peer]} is left out: install perfbot's `peers` extra to race it.", err=True)
@@ -183,7 +202,7 @@ def calibrate(
     from bot.compare.pipeline import race_itself
     from bot.judge import calibration
 
-    request = request_from(suite, models, resolution)
+    request = _request_from(suite, models, resolution)
     start = time.monotonic()
     with verdict_on_error(output), console_progress() as progress:
         races = race_itself(request, seconds, progress)
@@ -246,6 +265,102 @@ def serve(
     from bot.service.app import run
 
     run(settings, (host, port), (dashboard_host, dashboard_port or port + 1))
+
+
+@app.command("bisect")
+def find_commit(
+    good: Annotated[str, typer.Argument(help="A revision from before the change.")],
+    bad: Annotated[str, typer.Argument(help="A revision from after it.")],
+    suite: SuiteOption = None,
+    models: ModelsOption = "",
+    resolution: ResolutionOption = None,
+    metric: Annotated[Metric | None, typer.Option(help="Follow only this. Default: whatever got worse.")] = None,
+    output: FormatOption = Format.terminal,
+) -> None:
+    """Find the commit behind a change of speed or accuracy."""
+    from bot.nightly import wording
+    from bot.nightly.bisect import bisect
+    from bot.nightly.racer import Racer
+
+    with console_progress() as progress:
+        racer = Racer.under(bad, _request_from(suite, models, resolution), progress, nightly=False)
+        result = bisect(racer, good, bad, metric)
+    print_result(result, wording.bisect_page(result.overall, result.changes, result.culprit), output)
+    raise typer.Exit(EXIT_CODES["ok" if result.commit else "inconclusive"])
+
+
+@app.command()
+def nightly(
+    history: HistoryOption = None,
+    branch: BranchOption = None,
+    suite: SuiteOption = None,
+    models: ModelsOption = "",
+    resolution: ResolutionOption = None,
+    anchor: Annotated[str | None, typer.Option(metavar="REV", help="Measure drift from here, from now on.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="REV|DATE", help="First fill in each commit from this one, or this day, on.")
+    ] = None,
+    accept: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Accept this open regression.")] = None,
+    output: FormatOption = Format.terminal,
+) -> None:
+    """Race HEAD against the last measured commit and the anchor, and bisect what got worse."""
+    from bot.actions.history import github_if_any, open_history, warn
+    from bot.nightly import night, wording
+    from bot.nightly.racer import Racer
+    from bot.nightly.state import State
+
+    with console_progress() as progress, open_history(history, branch, progress.step, to_write=True) as store:
+        racer = Racer.under("HEAD", _request_from(suite, models, resolution), progress, nightly=True)
+        state = State.after(store.runs(warn))
+        run = night.nightly(racer, store, state, github_if_any(), anchor=anchor, since=since, accept=accept or [])
+    print_result(run, wording.night_page(run, state), output)
+    raise typer.Exit(EXIT_CODES[run.verdict])
+
+
+@app.command("history")
+def export(history: HistoryOption = None, branch: BranchOption = None) -> None:
+    """Print the history as CSV: a line for each row of each run."""
+    from bot.actions.history import open_history, warn
+    from bot.nightly.dashboard.table import history_table, write_csv
+
+    with console_progress() as progress, open_history(history, branch, progress.step) as store:
+        table = history_table(store.runs(warn))
+    write_csv(table, sys.stdout)
+
+
+@app.command()
+def dashboard(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the site.")],
+    history: HistoryOption = None,
+    branch: BranchOption = None,
+) -> None:
+    """Write a static site that shows the history."""
+    from bot.actions.history import open_history, warn
+    from bot.nightly.dashboard.site import write_site
+
+    with console_progress() as progress, open_history(history, branch, progress.step) as store:
+        for damage in write_site(store, out):
+            warn(damage)
+    typer.echo(out / "index.html")
+
+
+def _parsed(parser: Callable[[Given], Parsed], text: Given) -> Parsed:
+    try:
+        return parser(text)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def _request_from(suite: str | None, models: str, resolution: str | None) -> "Request":
+    from bot.compare.request import Request
+
+    return Request(
+        repository=Path.cwd(),
+        suite=suite,
+        suite_root=Path.cwd() if suite and Path(suite).is_file() else None,  # a named file needn't be committed
+        models=parse_models(models),
+        resolution=None if resolution is None else _parsed(parse_resolution, resolution),
+    )
 
 
 def main() -> None:

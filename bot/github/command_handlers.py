@@ -9,7 +9,7 @@ from bot.github import outcomes
 from bot.github.acceptance import Acceptance, Finding
 from bot.github.api.client import Client
 from bot.github.api.events import Commented
-from bot.github.command_parser import Accept, Benchmark, Cancel, Command, Help, find_commands, parse_command
+from bot.github.command_parser import Accept, Benchmark, Cancel, Help, find_commands, parse_command
 from bot.github.comments import (
     ACCEPTED,
     REPLY,
@@ -45,32 +45,25 @@ def handle_command(github: Client, event: Commented, run: Attempt, cancel: Cance
         return None
     github.react(event.pull, event.comment_id, "eyes")
     try:
-        return _carry_out(github, event, parse_command(lines), run, cancel, admit)
+        match command := parse_command(lines):
+            case Help():
+                _reply(github, event, _help())
+            case Cancel():
+                _cancel(github, event, cancel)
+            case Accept(reason):
+                _accept(github, event, reason)
+            case Benchmark():
+                planned = plan_command(github, event, command, run)
+                if isinstance(planned, Job):
+                    return admit(command, planned)
+                _reply(github, event, planned.in_one_line())
     except (InputError, SuiteError) as mistake:
         text = render_line(["Nothing was done: ", outcomes.quoted_cause(str(mistake))])
         _reply(github, event, f"{text}\n\n<details><summary>Commands</summary>\n\n{_help()}\n</details>")
-        return None
     except Exception as error:
         cause = outcomes.quoted_cause(str(error))
         _reply(github, event, render_line([f"The command [failed]({run.url}): ", cause]))
         raise
-
-
-def _carry_out(
-    github: Client, event: Commented, command: Command, run: Attempt, cancel: CancelRun, admit: Admit
-) -> Job | None:
-    match command:
-        case Help():
-            _reply(github, event, _help())
-        case Cancel():
-            _cancel(github, event, cancel)
-        case Accept(reason):
-            _accept(github, event, reason)
-        case Benchmark():
-            planned = plan_command(github, event, command, run)
-            if isinstance(planned, Job):
-                return admit(command, planned)
-            _reply(github, event, planned.in_one_line())
     return None
 
 

@@ -3,5 +3,5 @@
 `web.webhook` stores each delivery in a durable queue (`db.queues`). On the server, `runs.start` turns it into a run,
 `runs.monitor` follows or cancels that, and `runs.finish` reports it. A run is made of parts. A worker measures one part
 at a time (`worker.measure`), in a sandbox that has no secrets. Bisects and nights hand each of their races to a worker
-(`runs.search`). What a command does, and how a status is chosen, is in `bot.github`.
+(`runs.searches`). What a command does, and how a status is chosen, is in `bot.github`.
 """

@@ -22,7 +22,7 @@ from bot.service.context import Context
 from bot.service.db.database import Database, Host
 from bot.service.db.queues import Queues, Work
 from bot.service.db.runs import Store
-from bot.service.runs import finish, nights, search, start
+from bot.service.runs import finish, searches, start
 from bot.service.runs.monitor import RETRY_SECONDS, Monitor, catch_up
 from bot.service.settings import Settings
 from bot.service.web.pages import pages_app
@@ -125,8 +125,8 @@ def _serve(
     """What the server does that a worker doesn't. It returns once everything runs, in threads."""
     own: dict[Work, Callable[..., None]] = {
         "start": start.start,
-        "start-night": nights.start_night,
-        "search": search.search,
+        "start-night": searches.start_night,
+        "search": searches.search,
         "show": finish.show,
         "finish": finish.finish,
     }
@@ -135,7 +135,7 @@ def _serve(
         context.store.served(repository)  # from now on, even if GitHub is down
         _repeat(partial(catch_up, context, repository), _CATCH_UP_SECONDS)
         if not (context.settings.sites / repository / "index.html").exists():  # as after a restore
-            threading.Thread(target=nights.draw_dashboard, args=(context, repository), daemon=True).start()
+            threading.Thread(target=searches.draw_dashboard, args=(context, repository), daemon=True).start()
     monitor = Monitor(context)
     _repeat(monitor.make_round, _ROUND_SECONDS)
     _repeat(monitor.retry_refused_results, RETRY_SECONDS)

@@ -15,7 +15,7 @@ from bot.nightly.bisect import Bisection
 from bot.nightly.wording import bisect_page
 from bot.service.context import Context
 from bot.service.db.database import Part, StoredRun
-from bot.service.runs.nights import finish_night
+from bot.service.runs.searches import finish_night
 
 _log = logging.getLogger(__name__)
 

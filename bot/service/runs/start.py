@@ -22,7 +22,7 @@ from bot.service.context import Context
 from bot.service.db.database import StoredRun
 from bot.service.db.queues import Priority
 from bot.service.db.runs import subject_of
-from bot.service.web.webhook import Delivery, Rerun, RerunAll, Touched
+from bot.service.web.webhook import Delivery, Rerun, Touched
 from bot.service.worker.task import Task
 from bot.system.sandbox import TRUSTED
 
@@ -36,10 +36,10 @@ def start(context: Context, text: str) -> None:
     if not context.settings.listed(delivery.repository):
         return
     try:
-        if not isinstance(event := delivery.event, RerunAll):
+        if (event := delivery.event).pull:
             _Start(context, delivery, event.pull).carry_out(event)
-        elif pull := context.app.client(delivery.repository).checked_pull(event.sha):
-            changes = {"key": f"{delivery.key}:{pull}", "event": Rerun(pull, event.sha, event.sender)}
+        elif isinstance(event, Rerun) and (pull := context.app.client(delivery.repository).checked_pull(event.sha)):
+            changes = {"key": f"{delivery.key}:{pull}", "event": replace(event, pull=pull)}
             context.queues.add_once(delivery.model_copy(update=changes).turn())
     except GitHubError as error:
         _log.warning("The event %s was not acted on: %s", delivery.key, error)
@@ -57,7 +57,7 @@ class _Start:
         self._stop_pointless_runs()
         if isinstance(event, Touched) or not self._is_due(event):
             return
-        stored = self._store.begin_run(delivery.key, delivery.repository, event.pull, delivery.received)
+        stored = self._store.begin_run(delivery.key, delivery.repository, self._pull.number, delivery.received)
         if stored.state != "planning":
             return
         url = f"{self._context.settings.server_url}/{stored.repository}/pull/{stored.pull}/checks"
@@ -109,13 +109,17 @@ class _Start:
         is_head = self._pull.is_open and self._pull.sha == event.sha
         if isinstance(event, Rerun):
             return bool(is_head or self._queue_entry(event.sha)) and self._github.may_write(event.sender)
-        last = self._store.last_subject(self._delivery.repository, event.pull)
+        last = self._store.last_subject(self._delivery.repository, self._pull.number)
         return is_head and last != subject_of(event.sha, self._pull)
 
     def _plan(self, event: Changed | Queued | Commented | Rerun, run: Attempt, refused: float | None) -> Job | None:
         if isinstance(event, Commented):
             return handle_command(self._github, event, run, self._cancel, partial(self._admit, event))
-        asked = (self._queue_entry(event.sha) or Changed(event.pull, event.sha)) if isinstance(event, Rerun) else event
+        asked = (
+            (self._queue_entry(event.sha) or Changed(self._pull.number, event.sha))
+            if isinstance(event, Rerun)
+            else event
+        )
         planned: Job | Outcome
         try:
             planned = plan_event(self._github, asked, run)

@@ -35,19 +35,9 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Rerun:
-    pull: int
     sha: str
     sender: str
-
-
-@dataclass(frozen=True)
-class RerunAll:
-    sha: str
-    sender: str
-
-    @property
-    def pull(self) -> None:
-        """GitHub doesn't name a fork's, so it has to be read from the check run."""
+    pull: int | None = None  # "Re-run all checks" doesn't name a fork's, so it has to be read from the check run
 
 
 @dataclass(frozen=True)
@@ -57,7 +47,7 @@ class Touched:
     pull: int
 
 
-Event = Changed | Queued | Commented | Rerun | RerunAll | Touched
+Event = Changed | Queued | Commented | Rerun | Touched
 
 
 class Delivery(Record):
@@ -95,17 +85,17 @@ class _Payload(BaseModel):
     check_name: Annotated[str, at("check_run.name")] = ""
     check_pull: Annotated[str | None, at("check_run.external_id")] = None
 
-    def event(self, name: str) -> Rerun | RerunAll | Touched | None:
+    def event(self, name: str) -> Rerun | Touched | None:
         """Those that mean nothing under Actions."""
         if name == "pull_request" and self.pull and self.action in ("closed", "synchronize"):
             return Touched(self.pull)
         if name == "merge_group" and (entry := re.match(QUEUE_BRANCH, self.queue_branch)):
             return Touched(int(entry[1]))
         if name == "check_suite" and self.action == "rerequested" and self.suite_sha and self.sender:
-            return RerunAll(self.suite_sha, self.sender)
+            return Rerun(self.suite_sha, self.sender)
         pull = re.fullmatch(r"[0-9]{1,9}", self.check_pull or "") if self.check_name == CONTEXT else None
         is_pressed = name == "check_run" and self.action in ("rerequested", "requested_action") and self.sender
-        return Rerun(int(pull[0]), self.check_sha, self.sender) if is_pressed and pull and self.check_sha else None
+        return Rerun(self.check_sha, self.sender, int(pull[0])) if is_pressed and pull and self.check_sha else None
 
 
 def _read_delivery(name: str, body: bytes, settings: Settings) -> Delivery | None:

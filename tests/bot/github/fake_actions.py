@@ -1,5 +1,7 @@
 """Workflow runs, started by events as their files say. They move only when asked, so a test can order them."""
 
+import functools
+
 import yaml
 
 from tests.bot.github.expressions import expand, holds, text
@@ -7,12 +9,13 @@ from tests.bot.github.fake_github import FORK_ID, REPOSITORY_ID
 from tests.bot.github.fake_runner import Runner
 
 FIRST_TIMER = "newcomer"
+_parsed = functools.cache(yaml.safe_load)
 
 
 class Actions:
     def __init__(self, github, machine, workflows):
         self.github, self.machine = github, machine
-        self.workflows = {f".github/workflows/{path.name}": yaml.safe_load(path.read_text()) for path in workflows}
+        self.workflows = {f".github/workflows/{path.name}": _parsed(path.read_text()) for path in workflows}
 
     def trigger(self, event, payload, *, sha=None, branch="main", from_fork=False):
         """The run that the event starts, if any."""

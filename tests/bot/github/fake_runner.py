@@ -126,13 +126,14 @@ class Runner:
     def _measure_once(self, script, environment):
         job = json.loads(environment["PERFBOT_JOB"]) | {"ticket": None, "runner": None}
         key, out = (json.dumps(job), environment["SHARD"]), self.temp / "samples"
+        measurements = {} if self.machine.made_up else self.machine.measurements  # real ones only are shared
         if self.machine.made_up:
             samples = self.machine.made_up(environment["PERFBOT_JOB"], int(environment["SHARD"]))
-            self.machine.measurements[key] = True, {"samples.json": samples.model_dump_json().encode()}
-        if key not in self.machine.measurements:
+            measurements[key] = True, {"samples.json": samples.model_dump_json().encode()}
+        if key not in measurements:
             succeeded = self._bash(script, environment | {"XDG_CACHE_HOME": self.machine.environment["XDG_CACHE_HOME"]})
-            self.machine.measurements[key] = succeeded, {path.name: path.read_bytes() for path in out.iterdir()}
-        succeeded, files = self.machine.measurements[key]
+            measurements[key] = succeeded, {path.name: path.read_bytes() for path in out.iterdir()}
+        succeeded, files = measurements[key]
         out.mkdir(exist_ok=True)
         for name, data in files.items():
             (out / name).write_bytes(data)

@@ -77,6 +77,7 @@ def accept_and_queue(project, meanwhile):
 
 FLOWS = (same_repository, fork, failed_build, conflict, push_during_a_run, closed)
 FLOWS += (benchmark, non_gating_help_and_mistake, cancel, accept_and_queue)
+_REALLY_MEASURED = (same_repository, failed_build, conflict, benchmark)
 
 
 @impatient
@@ -91,6 +92,8 @@ def play(project, seed):
                 order.choice(runs).advance()
 
     flow = FLOWS[seed % len(FLOWS)]
+    if flow not in _REALLY_MEASURED:
+        project.make_up_samples()
     pull, expected = flow(project, meanwhile)
     while project.actions.unfinished():
         meanwhile()

@@ -1,6 +1,7 @@
 """A toy compiler on the fake GitHub, and what people do to it."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import math
@@ -23,6 +24,7 @@ from tests.bot.github.fake_actions import Actions
 from tests.bot.github.fake_github import FakeGitHub, Pull
 from tests.bot.github.fake_runner import Machine
 from tests.bot.github.fake_server import FakeServer
+from tests.conftest import QUICK_BUILD
 
 BACKEND = (Path(__file__).parent.parent / "toy_backend.py").read_text()
 PIN = f"git+https://example.invalid/perfbot@{'0' * 40}"
@@ -181,7 +183,9 @@ class Project:
 def toy_project(repository, model, measurements, prepare=None):
     """`prepare` adds the workflows, and whatever else the first commit needs."""
     repository.environment |= _FIXED_DATES
-    repository.configure(backend="backend", build="sh build.sh", resolution="40%", ignore_paths=["**/*.md", "docs/"])
+    repository.configure(
+        backend="backend", build=f"{QUICK_BUILD} && sh build.sh", resolution="40%", ignore_paths=["**/*.md", "docs/"]
+    )
     repository.write_suite({"toy": {"source": model}})
     repository.write({"backend.py": BACKEND, "build.sh": "true\n"})
     (prepare or _write_workflows)(repository)
@@ -195,5 +199,10 @@ def toy_project(repository, model, measurements, prepare=None):
     shutil.rmtree(project.machine.folder, ignore_errors=True)
 
 
+@functools.cache
+def _rendered(name):
+    return render(name, PIN, "main")
+
+
 def _write_workflows(repository):
-    repository.write({f".github/workflows/{name}": render(name, PIN, "main") for name in WORKFLOWS})
+    repository.write({f".github/workflows/{name}": _rendered(name) for name in WORKFLOWS})

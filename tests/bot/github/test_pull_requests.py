@@ -33,6 +33,7 @@ def test_a_pull_request_gets_one_comment_a_status_a_summary_and_samples(project,
 
 
 def test_the_comment_is_edited_in_place_and_a_bad_turn_notifies_once(project):
+    project.make_up_samples()
     pull = project.open(HARMLESS)
     project.actions.finish()
     [comment] = project.comments(pull)
@@ -53,6 +54,7 @@ def test_the_comment_is_edited_in_place_and_a_bad_turn_notifies_once(project):
 
 
 def test_a_first_report_that_is_bad_is_its_own_notification(project):
+    project.make_up_samples()
     pull = project.open(slowed(4))
     project.actions.finish()
 
@@ -139,6 +141,7 @@ def test_a_regression_in_a_run_that_then_fails_does_not_pass_where_failed_runs_d
 
 
 def test_a_new_base_measures_again_and_a_new_title_does_nothing(project):
+    project.make_up_samples()
     pull = project.open(HARMLESS)
     first = project.run.advance()
     retitled = project.change(pull, "edited", {"title": {"from": "Old"}})
@@ -179,6 +182,7 @@ def test_code_cannot_hide_among_ignored_paths(project, change):
 
 
 def test_a_push_cancels_the_old_run_whose_end_leaves_the_new_result_alone(project):
+    project.make_up_samples()
     pull = project.open(HARMLESS)
     old, old_sha = project.run.advance(), pull.sha
     project.actions.finish("workflow_run")
@@ -194,6 +198,7 @@ def test_a_push_cancels_the_old_run_whose_end_leaves_the_new_result_alone(projec
 
 
 def test_a_result_that_arrives_after_a_push_goes_to_the_commit_that_it_measured(project):
+    project.make_up_samples()
     pull = project.open(HARMLESS)
     old_sha = pull.sha
     project.run.finish()
@@ -283,6 +288,7 @@ def test_a_base_whose_config_is_broken_passes_nothing(project):
 
 
 def test_report_only_passes_the_status_and_is_the_bases_to_choose(project):
+    project.make_up_samples()
     pull = project.open(slowed(4))
     project.run.finish()
     project.push_to("main", fail_on=[])
@@ -291,12 +297,13 @@ def test_report_only_passes_the_status_and_is_the_bases_to_choose(project):
     assert "1 slower" in project.report(pull)
 
     project.push_to("main", fail_on=["regression"])
-    hopeful = project.open(BROKEN_BUILD, branch="hopeful", fail_on=[], resolution="50%")
+    hopeful = project.open(slowed(8), branch="hopeful", fail_on=[], resolution="50%")
     project.actions.finish()
     assert project.state(hopeful.sha) == "failure"
 
 
 def test_the_merge_queue_gets_its_status_and_honours_an_acceptance(project):
+    project.make_up_samples()
     pull = project.open(slowed(4))
     project.actions.finish()
     report = project.report(pull)

@@ -111,6 +111,7 @@ def test_a_branch_name_and_a_mistaken_command_stay_text(project):
 
 
 def test_a_strangers_copy_of_our_comments_is_neither_edited_nor_believed(project):
+    project.make_up_samples()
     first = project.open(slowed(4), branch="first")
     project.actions.finish()
     project.ask(first, "/benchmark accept only here")
@@ -177,6 +178,7 @@ def test_a_run_cannot_speak_for_another_pull_request(project):
 
 
 def test_a_run_that_measures_nothing_does_not_pass(project):
+    project.make_up_samples()
     pull = project.open(slowed(4))
     project.run.finish()
     project.github.artifacts.clear()

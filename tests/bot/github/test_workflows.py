@@ -9,6 +9,7 @@ import yaml
 from bot.actions.init import WORKFLOWS, render
 from bot.core.config import read_config
 from tests.bot.github.project import PIN, slowed, toy_project
+from tests.conftest import QUICK_BUILD
 
 PROJECT = Path(__file__).parents[3]
 
@@ -22,7 +23,7 @@ def test_the_steps_run_from_the_install_to_the_comment(compiler_repository, make
     builds = compiler_repository.root.with_name("builds.log")
 
     def prepare(repository):
-        repository.configure(build=f"echo built >> {builds}")
+        repository.configure(build=f"{QUICK_BUILD} && echo built >> {builds}")
         assert repository.perfbot("init", "--source", source, "--no-check").returncode == 0
 
     with toy_project(make_repository("toy"), matmul_model, None, prepare) as project:
@@ -76,8 +77,8 @@ def test_no_job_has_both_pull_request_code_and_a_privilege(name, pin):
             assert job["concurrency"]["queue"] == "max"
 
 
-def test_init_pins_a_commit_and_upgrades_the_workflows_but_keeps_the_config(make_repository):
-    repository = make_repository()
+def test_init_pins_a_commit_and_upgrades_the_workflows_but_keeps_the_config(empty_repository):
+    repository = empty_repository
     repository.git("branch", "--move", "develop")
     first = repository.perfbot("init", "--source", f"https://me:hunter2@example.invalid/me/perfbot@{'a' * 40}")
     assert (first.returncode, read_config(repository.root, "new").ignore_paths) == (0, ["*.md", "docs/"])
@@ -93,8 +94,8 @@ def test_init_pins_a_commit_and_upgrades_the_workflows_but_keeps_the_config(make
 
 
 @pytest.mark.skipif(not (PROJECT / ".git").exists(), reason="perfbot was not installed from a clone")
-def test_init_pins_the_clone_that_it_was_installed_from(make_repository):
-    repository = make_repository()
+def test_init_pins_the_clone_that_it_was_installed_from(empty_repository):
+    repository = empty_repository
 
     assert repository.perfbot("init").returncode == 0
     assert re.search(r"PERFBOT: perfbot @ git\+\w+://\S+@[0-9a-f]{40}\n", workflows(repository.root)["perfbot.yml"])
@@ -108,8 +109,8 @@ def test_init_pins_the_clone_that_it_was_installed_from(make_repository):
         (PIN, {".github/workflows/perfbot-cache.yml": "name: mine"}, "was not written by `perfbot init`"),
     ],
 )
-def test_init_refuses_before_it_writes_anything(make_repository, source, files, message):
-    repository = make_repository()
+def test_init_refuses_before_it_writes_anything(empty_repository, source, files, message):
+    repository = empty_repository
     repository.commit(files)
 
     run = repository.perfbot("init", "--source", source)
@@ -117,8 +118,8 @@ def test_init_refuses_before_it_writes_anything(make_repository, source, files, 
     assert (run.returncode, message in run.stderr, repository.git("status", "--porcelain")) == (2, True, "")
 
 
-def test_a_step_outside_a_workflow_says_what_is_missing(make_repository):
-    repository = make_repository()
+def test_a_step_outside_a_workflow_says_what_is_missing(empty_repository):
+    repository = empty_repository
     repository.environment = {name: value for name, value in repository.environment.items() if "GITHUB" not in name}
 
     run = repository.perfbot("github", "plan")

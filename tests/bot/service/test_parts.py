@@ -25,10 +25,9 @@ from bot.service.context import Context
 from bot.service.db.database import Database, Host
 from bot.service.db.queues import Priority, Queues, Turn
 from bot.service.db.runs import Store
-from bot.service.runs.nights import start_night
-from bot.service.runs.search import search
+from bot.service.runs.searches import search, start_night
 from bot.service.settings import read_settings
-from bot.service.web.webhook import Delivery, Rerun, RerunAll, Touched
+from bot.service.web.webhook import Delivery, Rerun, Touched
 from bot.service.worker.caches import DiskLimit, WorkerCache
 from bot.service.worker.measure import Measurer
 from bot.service.worker.sandbox import OuterSandbox, closed_networks
@@ -135,14 +134,14 @@ def test_an_opened_network_opens_nothing_else_and_never_the_machine(start, lengt
     [
         Changed(1, SHA),
         Queued(1, SHA, SHA),
-        Commented(1, 2, "a", "/benchmark", None),
-        Rerun(1, SHA, "a"),
-        RerunAll(SHA, "a"),
+        Commented(1, 2, "a", "/benchmark", "2026-01-01T00:00:00Z"),
+        Rerun(SHA, "a", 1),
+        Rerun(SHA, "a"),
         Touched(1),
     ],
 )
 def test_a_stored_delivery_comes_back_as_the_same_kind(event):
-    stored = {name: "2026-01-01T00:00:00Z" if value is None else value for name, value in vars(event).items()}
+    stored = {name: value for name, value in vars(event).items() if value is not None}
     delivery = Delivery.model_validate({"version": 1, "key": "k", "repository": "a/b", "received": 0, "event": stored})
     assert type(Delivery.model_validate_json(delivery.model_dump_json()).event) is type(event)
 
@@ -285,8 +284,8 @@ def test_a_night_does_not_trust_the_commits_that_it_searches(context):
     context.store.update_run(run.id, plan=Night(commit=commit, anchor=SHA).model_dump_json())
     context.queues.launch({"search": partial(search, context), "measure": lambda _, task: tasks.append(task)})
     with mock.patch.multiple(
-        "bot.service.runs.search",
-        nightly_racer=lambda *_: Racer(*[None] * 6),
+        "bot.service.runs.searches",
+        _nightly_racer=lambda *_: Racer(*[None] * 6),
         measure_night=lambda racer, _: racer.measure(Request(base=SHA, head="b" * 40), None),
     ):
         context.add_part("search", "shard", run.id, 1, Priority.NIGHT)
