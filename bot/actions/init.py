@@ -4,10 +4,11 @@ import json
 import re
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
+import numpy as np
+import onnx
 
 from bot.builds.revisions import default_branch
 from bot.compare.pipeline import measure
@@ -91,15 +92,8 @@ def _pin(source: str | None) -> str:
     return f"git+{match[1]}@{match[2]}"
 
 
-@dataclass(frozen=True)
-class Connection:
-    """The first lines of a new config."""
-
-    backend: str
-    build: str
-
-
-def choose_connection(root: Path, backend: str | None, build: str | None) -> Connection:
+def choose_connection(root: Path, backend: str | None, build: str | None) -> tuple[str, str]:
+    """The backend and the build command for a new config."""
     if (root / CONFIG_PATH).exists() and (backend or build):
         raise InputError(f"{CONFIG_PATH} is kept as it is, so set the backend and the build there")
     default = Config().backend
@@ -110,7 +104,7 @@ def choose_connection(root: Path, backend: str | None, build: str | None) -> Con
         for file, command in _BUILDS.items()
         if (root / file).is_file() and (file != "pyproject.toml" or b"[project]" in (root / file).read_bytes())
     )
-    return Connection(backend or (default if has_default else ADAPTER.stem), build or next(guesses, "true"))
+    return backend or (default if has_default else ADAPTER.stem), build or next(guesses, "true")
 
 
 def scaffold_adapter(root: Path, backend: str) -> Iterator[str]:
@@ -132,11 +126,8 @@ def try_backend(root: Path, backend: str, progress: Progress) -> tuple[bool, str
     if row.accuracy != "pass":
         return False, f"The backend's Relu(x @ w + b) is wrong, or varies from call to call: the error is {error}."
     ran = f"Ran Relu(x @ w + b) through {one_line(backend)}, with an error of {error}."
-    if (
-        backend == ADAPTER.stem
-        and (root / ADAPTER).is_file()
-        and (root / ADAPTER).read_bytes() == _adapter_text().encode()
-    ):
+    adapter = root / ADAPTER
+    if backend == ADAPTER.stem and adapter.is_file() and adapter.read_bytes() == _adapter_text().encode():
         return True, f"{ran} That was a placeholder: fill in {ADAPTER}, and run `perfbot init` again."
     hook = "It has no working profile hook, so reports won't name kernels. " if row.head.costs.kernels is None else ""
     return True, f"{ran} {hook}Next, try `perfbot compare`."
@@ -148,9 +139,6 @@ def _adapter_text() -> str:
 
 
 def _run_small_model(root: Path, progress: Progress) -> RowResult:
-    import numpy as np
-    import onnx
-
     model = onnx.parser.parse_model(
         f'<ir_version: 8, opset_import: ["": 17]> {_TRIAL_GRAPH} (float[4,16] x) => (float[4,16] y)'
         " {product = MatMul(x, w) biased = Add(product, b) y = Relu(biased)}"

@@ -12,6 +12,7 @@ from typing import Annotated
 import requests
 from github import Auth, GithubException
 from github.Artifact import Artifact
+from github.WorkflowRun import WorkflowRun as GitHubRun
 from pydantic import BaseModel, ValidationError
 
 from bot.core.documents import MAX_BYTES, TOO_LARGE, parse_samples
@@ -131,12 +132,12 @@ def event_behind(github: Client, run: WorkflowRun) -> Changed | Queued | None:
 def cancel_superseded(github: Client, pull: Pull) -> None:
     """A concurrency group can't: runs start in any order, and the last would cancel the rest, whatever its commit."""
 
-    def read() -> list[int]:
+    def read() -> list[GitHubRun]:
         newest_first = github.repository.get_workflow_runs(branch=pull.branch, event="pull_request")  # type: ignore[arg-type]
         runs = list(islice(newest_first, _MOST_RUNS))
         head = github.pull(pull.number).sha  # read afterwards, so that no run is for a later one
         return [
-            run.id
+            run
             for run in runs
             if (title := _PULL_TITLE.fullmatch(run.display_title))
             and int(title[1]) == pull.number
@@ -144,12 +145,12 @@ def cancel_superseded(github: Client, pull: Pull) -> None:
             and run.status != "completed"
         ]
 
-    for run_id in retrying("list runs", read):
-        cancel(github, run_id)
+    for run in retrying("list runs", read):
+        cancel(github, run)
 
 
-def cancel(github: Client, run_id: int) -> None:
-    requester, url = github.repository.requester, f"{github.repository.url}/actions/runs/{run_id}/cancel"
+def cancel(github: Client, run: Attempt | GitHubRun) -> None:
+    requester, url = github.repository.requester, f"{github.repository.url}/actions/runs/{run.id}/cancel"
     try:
         # WorkflowRun.cancel() gives False for every error, so a 502 would look like a run that has ended.
         retrying("cancel a run", lambda: requester.requestJsonAndCheck("POST", url))

@@ -33,7 +33,7 @@ def plan() -> None:
         return
     event = read_event(name, runner.payload())
     if isinstance(event, Commented):
-        cancel = partial(_cancel, github)
+        cancel = partial(runner.cancel, github)
         if job := handle_command(github, event, runner.this_run(event.created.timestamp()), cancel, _refuse_bisect):
             _hand_on(job)  # first, so that whatever happens next, the report job settles the status
             announce(github, job.target, cancel, asked=True)
@@ -85,13 +85,9 @@ def report() -> None:
     elif measured.conclusion:
         _settle(github, target, partial(_outcome, github, event, target, measured.conclusion))
     else:
-        announce(github, target, partial(_cancel, github))
+        announce(github, target, partial(runner.cancel, github))
         if not target.queued:
             runner.cancel_superseded(github, github.pull(target.pull))
-
-
-def _cancel(github: Client, run: Attempt) -> None:
-    runner.cancel(github, run.id)
 
 
 def _ask_for_approval(github: Client, event: Changed | Queued, held: Attempt) -> None:

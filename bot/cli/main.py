@@ -1,6 +1,5 @@
 """The `perfbot` command. Each command imports what it needs, so that `--help` is quick."""
 
-import signal
 import sys
 import time
 from collections.abc import Callable
@@ -12,20 +11,9 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from bench_suite.errors import SuiteError
 from bot.cli import github as github_cli
-from bot.cli.output import (
-    BAD_INPUT,
-    EXIT_CODES,
-    Format,
-    console_progress,
-    harden_streams,
-    is_bad_input,
-    print_result,
-    show,
-    verdict_on_error,
-)
-from bot.core.errors import InputError, RunError
+from bot.cli.output import EXIT_CODES, Format, console_progress, print_result, run_command, show, verdict_on_error
+from bot.core.errors import InputError
 from bot.core.values import parse_models, parse_options, parse_resolution, parse_shard
 
 if TYPE_CHECKING:
@@ -226,8 +214,8 @@ def init(
     from bot.system.git import Git
 
     root = Git.containing(Path.cwd()).root
-    connection = choose_connection(root, backend, build)
-    for line in install(root, source, backend=connection.backend, build=connection.build):
+    backend, build = choose_connection(root, backend, build)
+    for line in install(root, source, backend=backend, build=build):
         typer.echo(line)
     config = read_config(root, "the working tree")
     assert config
@@ -364,18 +352,4 @@ def _request_from(suite: str | None, models: str, resolution: str | None) -> "Re
 
 
 def main() -> None:
-    harden_streams()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda received, _: sys.exit(128 + received))  # unwinds, so everything is cleared up
-    try:
-        app()
-    except (InputError, SuiteError, RunError, OSError) as error:
-        from bot.report.page import one_line
-        from bot.system.environment import scrub
-
-        typer.echo(f"error: {one_line(scrub(str(error)))}", err=True)
-        sys.exit(BAD_INPUT if is_bad_input(error) else EXIT_CODES["error"])
-    except Exception:
-        sys.excepthook(*sys.exc_info())
-        sys.exit(EXIT_CODES["error"])  # Python's own status, 1, would read as a regression
+    run_command(app)

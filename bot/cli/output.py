@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import signal
 import sys
 from collections.abc import Iterator
 from enum import StrEnum
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 import typer
 
 from bench_suite.errors import SuiteError
-from bot.core.errors import DISK_FULL, InputError
+from bot.core.errors import DISK_FULL, InputError, RunError
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from bot.report.page import Page
 
 EXIT_CODES = {"ok": 0, "improvement": 0, "regression": 1, "inconclusive": 3, "error": 3}
-BAD_INPUT = 2
+_BAD_INPUT = 2
 
 
 class Format(StrEnum):
@@ -62,7 +63,7 @@ def print_result(result: "Record", page: "Page", output: Format) -> None:
         print_page(page, Console())
 
 
-def is_bad_input(error: Exception) -> bool:
+def _is_bad_input(error: Exception) -> bool:
     # A full disk can surface as git's error or the zoo's.
     return isinstance(error, InputError | SuiteError) and DISK_FULL not in str(error)
 
@@ -73,7 +74,7 @@ def verdict_on_error(output: Format) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if output == Format.json and not is_bad_input(error):
+        if output == Format.json and not _is_bad_input(error):
             from bot.system.environment import scrub
 
             typer.echo(json.dumps({"verdict": "error", "rows": [], "error": scrub(str(error))}))
@@ -88,10 +89,6 @@ class _Unheeded(io.FileIO):
             return super().write(data)
         except BrokenPipeError:
             return memoryview(data).nbytes
-
-
-def harden_streams() -> None:
-    sys.stdout, sys.stderr = _hardened(sys.stdout), _hardened(sys.stderr)
 
 
 def _hardened(stream: TextIO) -> TextIO:
@@ -118,3 +115,22 @@ def console_progress() -> Iterator["Progress"]:
                 live.console.print(Text(text), soft_wrap=True)
 
         yield Progress(show)
+
+
+def run_command(app: typer.Typer) -> None:
+    """Whatever goes wrong ends in an exit code that can't be taken for a verdict."""
+    sys.stdout, sys.stderr = _hardened(sys.stdout), _hardened(sys.stderr)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda received, _: sys.exit(128 + received))  # unwinds, so everything is cleared up
+    try:
+        app()
+    except (InputError, SuiteError, RunError, OSError) as error:
+        from bot.report.page import one_line
+        from bot.system.environment import scrub
+
+        typer.echo(f"error: {one_line(scrub(str(error)))}", err=True)
+        sys.exit(_BAD_INPUT if _is_bad_input(error) else EXIT_CODES["error"])
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(EXIT_CODES["error"])  # Python's own status, 1, would read as a regression

@@ -5,22 +5,12 @@ from importlib.resources import files
 
 from bench_suite.errors import SuiteError
 from bot.core.errors import InputError
-from bot.github import outcomes
+from bot.github import comments, outcomes
 from bot.github.acceptance import Acceptance, Finding
 from bot.github.api.client import Client
 from bot.github.api.events import Commented
 from bot.github.command_parser import Accept, Benchmark, Cancel, Help, find_commands, parse_command
-from bot.github.comments import (
-    ACCEPTED,
-    REPLY,
-    REPORT,
-    RUNNING,
-    CommentState,
-    Thread,
-    acceptance_banner,
-    acceptances,
-    write_report,
-)
+from bot.github.comments import ACCEPTED, REPLY, REPORT, RUNNING, CommentState, Thread, write_report
 from bot.github.jobs import Attempt, CancelRun, Job, ReportTarget, plan_command
 from bot.github.publishing import publish
 from bot.github.status import decide_status, failing_verdicts, pending_run, set_final_status
@@ -107,9 +97,9 @@ def _accept(github: Client, event: Commented, reason: str) -> None:
             *(". Reason: ", Quoted(reason), ". This holds for later pushes, unless something gets worse."),
         ]
         thread.write(key, render_line(record), Acceptance(who=event.author, why=reason, findings=state.findings))
-    decision = decide_status(state, fail_on, acceptances(thread))
+    decision = decide_status(state, fail_on, comments.acceptances(thread))
     set_final_status(github, pull, state.target, decision)
-    write_report(thread, state, acceptance_banner(decision.accepted))
+    write_report(thread, state, comments.acceptance_banner(decision.accepted))
 
 
 def _amounts(findings: list[Finding]) -> Iterator[Line]:

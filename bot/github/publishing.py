@@ -3,38 +3,19 @@
 import re
 from dataclasses import replace
 
+from bot.github import comments, status
 from bot.github.acceptance import compounded
 from bot.github.api.client import Client, Pull
 from bot.github.api.retries import GitHubError
-from bot.github.comments import (
-    MAX_BANNER_BYTES,
-    MAX_BYTES,
-    REPLY,
-    REPORT,
-    RUNNING,
-    CommentState,
-    Thread,
-    acceptance_banner,
-    acceptances,
-    encode,
-    write_report,
-)
+from bot.github.comments import REPLY, REPORT, RUNNING, CommentState, Thread, encode, write_report
 from bot.github.jobs import CancelRun, ReportTarget
 from bot.github.outcomes import Outcome
-from bot.github.status import (
-    StatusDecision,
-    decide_status,
-    failing_verdicts,
-    may_replace,
-    pending_run,
-    set_final_status,
-    set_status,
-)
+from bot.github.status import StatusDecision, decide_status, may_replace
 from bot.report.page import MARKS, Page
 from bot.report.truncation import truncated_markdown
 
 _MAX_MEMORY_BYTES = 20_000
-_ROOM = MAX_BYTES - MAX_BANNER_BYTES  # for a report and its memory
+_ROOM = comments.MAX_BYTES - comments.MAX_BANNER_BYTES  # for a report and its memory
 
 
 class CommentFailed(GitHubError):
@@ -50,8 +31,8 @@ def announce(github: Client, target: ReportTarget, cancel: CancelRun, *, asked: 
             f"{RUNNING}{target.reply_to}", text, CommentState(target=target, unmeasured=None)
         )
         return
-    older = [pending_run(github, target.sha)]
-    set_status(github, target, StatusDecision("pending", "Measuring"))
+    older = [status.pending_run(github, target.sha)]
+    status.set_status(github, target, StatusDecision("pending", "Measuring"))
     if target.queued:
         return
     if older[0] and github.pulls_with_head_of(github.pull(target.pull)):  # the status may be another pull request's
@@ -85,9 +66,9 @@ def publish(github: Client, target: ReportTarget, outcome: Outcome) -> None:
     pull, decision = None, StatusDecision("error", "The bot failed to report: see the log")
     try:
         pull = github.pull(target.pull)
-        fail_on, thread = failing_verdicts(github, pull), Thread(github, target.pull)
+        fail_on, thread = status.failing_verdicts(github, pull), Thread(github, target.pull)
         threads = [*(Thread(github, number) for number in outcome.pulls_ahead if number != target.pull), thread]
-        decision = decide_status(state, fail_on, compounded([acceptances(each) for each in threads]))
+        decision = decide_status(state, fail_on, compounded([comments.acceptances(each) for each in threads]))
         if not target.queued:
             _update_report(thread, pull, state, decision, replace(outcome, page=page))
         elif decision.state != "success" and outcome.is_news:
@@ -95,7 +76,7 @@ def publish(github: Client, target: ReportTarget, outcome: Outcome) -> None:
     except GitHubError as error:
         raise CommentFailed(str(error), error.status) from error
     finally:
-        set_final_status(github, pull, target, decision, truncated_markdown(page, _ROOM))
+        status.set_final_status(github, pull, target, decision, truncated_markdown(page, _ROOM))
 
 
 def with_footer(github: Client, page: Page, target: ReportTarget) -> Page:
@@ -127,6 +108,8 @@ def _update_report(thread: Thread, pull: Pull, state: CommentState, decision: St
     if len(encode(state)) > _MAX_MEMORY_BYTES:
         state = state.model_copy(update={"findings": None})
     banner = (
-        acceptance_banner(decision.accepted) if pull.sha == state.target.sha else "This is about an earlier commit."
+        comments.acceptance_banner(decision.accepted)
+        if pull.sha == state.target.sha
+        else "This is about an earlier commit."
     )
     write_report(thread, state, banner, truncated_markdown(outcome.page, _ROOM - len(encode(state))))

@@ -22,7 +22,7 @@ from bot.service.context import Context
 from bot.service.db.database import Database, Host
 from bot.service.db.queues import Queues, Work
 from bot.service.db.runs import Store
-from bot.service.runs import finish, searches, start
+from bot.service.runs import pull_requests, searches
 from bot.service.runs.monitor import RETRY_SECONDS, Monitor, catch_up
 from bot.service.settings import Settings
 from bot.service.web.pages import pages_app
@@ -124,11 +124,11 @@ def _serve(
 ) -> None:
     """What the server does that a worker doesn't. It returns once everything runs, in threads."""
     own: dict[Work, Callable[..., None]] = {
-        "start": start.start,
+        "start": pull_requests.start,
         "start-night": searches.start_night,
         "search": searches.search,
-        "show": finish.show,
-        "finish": finish.finish,
+        "show": pull_requests.show,
+        "finish": pull_requests.finish,
     }
     context.queues.launch({**handlers, **{work: partial(handler, context) for work, handler in own.items()}})
     for repository in context.settings.repositories:

@@ -14,7 +14,7 @@ def run_in_process(words):
     with (
         mock.patch("sys.argv", words),
         mock.patch("signal.signal"),
-        mock.patch("bot.cli.main.harden_streams"),  # the streams here are no files
+        mock.patch("bot.cli.output._hardened", lambda stream: stream),  # the streams here are no files
         contextlib.redirect_stdout(io.StringIO()) as stdout,
         contextlib.redirect_stderr(io.StringIO()) as stderr,
     ):

@@ -18,6 +18,7 @@ from bot.compare.request import Peer, Request
 from bot.core.errors import InputError, RunError
 from bot.core.plan import Role
 from bot.core.samples import Samples
+from bot.github.jobs import Job
 from bot.github.outcomes import cause_of
 from bot.nightly import wording
 from bot.nightly.bisect import Bisection, bisect
@@ -33,7 +34,6 @@ from bot.report.page import one_line
 from bot.service.context import DEFAULT_BRANCH, Context
 from bot.service.db.database import Part, StoredRun
 from bot.service.db.queues import Priority
-from bot.service.runs.start import owner_of_head
 from bot.service.worker.task import Task
 from bot.system.git import Git
 from bot.system.sandbox import TRUSTED
@@ -170,3 +170,7 @@ def _on_workers(
         return [measure(replace(request, base=Peer(peer)), progress) for peer in peers]
 
     return replace(racer, measure=measure, measure_peers=measure_peers)
+
+
+def owner_of_head(job: Job) -> str:
+    return f"pull-{job.target.pull}"

@@ -30,8 +30,11 @@ def command(body):
         ("Enough.\r\n/benchmark\tcancel\r\n--\r\nSent from my phone", Cancel()),
         ("> quoted\n\n```\ncode\n```\n/benchmark", Benchmark()),
         ("/benchmark Accept:  it's *worth* `it`, @a <b>", Accept("it's *worth* `it`, @a <b>")),
-        ("/benchmark *net*, `bert`  res[0-9]*", Benchmark(("*net*", "bert", "res[0-9]*"))),
-        ("/benchmark Suite = a/B.toml BASE=Old resolution=1 %", Benchmark((), "a/B.toml", "Old", 0.01)),
+        ("/benchmark *net*, `bert`  res[0-9]*", Benchmark(models=("*net*", "bert", "res[0-9]*"))),
+        (
+            "/benchmark Suite = a/B.toml BASE=Old resolution=1 %",
+            Benchmark(suite="a/B.toml", base="Old", resolution=0.01),
+        ),
         (f"/benchmark head={'A' * 40}", Benchmark(sha="a" * 40)),
         (
             '/benchmark HEAD.disable=[a, b] base.target=avx2 head.note="x y"',
@@ -39,7 +42,7 @@ def command(body):
         ),
         ("/benchmark: \u2014help", Help()),
         ("/benchmark CancelRun!", Cancel()),
-        ("/benchmark\u200b gpt\u20132\u200e, 'bert'", Benchmark(("gpt-2", "bert"))),
+        ("/benchmark\u200b gpt\u20132\u200e, 'bert'", Benchmark(models=("gpt-2", "bert"))),
         (
             "/benchmark head.note=\u201cx = 1, y\u201d base.target=\u2018avx2\u2019 head.tiles=[[1,2], [3,4]]",
             Benchmark(base_options={"target": "avx2"}, head_options={"note": "x = 1, y", "tiles": [[1, 2], [3, 4]]}),

@@ -32,7 +32,7 @@ def _run(sandbox, order, scratch, cache):
     for commit in (request.base, request.head):
         world.truths[commit] = Truth(times={"toy": slowdown_in(git.run("show", f"{commit}:backend.py"))})
     samples = world.measure(replace(request, models=["toy"]), None)
-    plan = samples.plan.model_copy(update={"suite": request.suite, "merged": request.merged})
+    plan = samples.plan.model_copy(update={"suite": request.suite, "merged": list(request.merged)})
     yield Message(end="done", samples=samples.model_copy(update={"plan": plan}))
 
 

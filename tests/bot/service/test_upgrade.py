@@ -35,6 +35,7 @@ def _restore(app, commits):
         dump = re.sub(old.replace(" ", "|"), commits[name], dump)
     (data := app.folder / "server").mkdir()
     (data / "machine-name").write_text("label")
+    app.clone.git("clone", "--quiet", app.github.remote, data / "clones/acme/compiler")
     with contextlib.closing(sqlite3.connect(data / "queue.sqlite")) as database:
         database.executescript(dump)
     app.query(f"update perfbot_runs set received = {time.time()}")

@@ -1,15 +1,19 @@
-"""From a delivery to a run with parts in the queue, if its code may run. It is the pull request's turn throughout."""
+"""A pull request's run on the server. It is the pull request's turn throughout each call.
+
+`start` turns a delivery into a run with parts in the queue, if its code may run. `show` and `finish` tell GitHub of its
+progress and of its end.
+"""
 
 import logging
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from bot.core.errors import InputError
 from bot.core.plan import Role
+from bot.core.samples import Samples
 from bot.github import outcomes
-from bot.github.api.app import AppClient
-from bot.github.api.client import Pull
+from bot.github.api.client import Client
 from bot.github.api.events import Changed, Commented, Queued
 from bot.github.api.retries import GitHubError
 from bot.github.command_handlers import handle_command
@@ -18,16 +22,21 @@ from bot.github.comments import Thread
 from bot.github.jobs import JOB_JSON, Attempt, Job, plan_event, target_for
 from bot.github.outcomes import Outcome
 from bot.github.publishing import announce, publish
+from bot.github.results import ShardResults, outcome_of_cancelled_run, outcome_of_run
+from bot.github.status import StatusDecision, pending_run, set_status
+from bot.nightly.bisect import Bisection
+from bot.nightly.wording import bisect_page
 from bot.service.context import Context
-from bot.service.db.database import StoredRun
+from bot.service.db.database import Part, StoredRun
 from bot.service.db.queues import Priority
 from bot.service.db.runs import subject_of
+from bot.service.runs.searches import finish_night, owner_of_head
 from bot.service.web.webhook import Delivery, Rerun, Touched
 from bot.service.worker.task import Task
 from bot.system.sandbox import TRUSTED
 
-_log = logging.getLogger(__name__)
 _CLOCKS_APART = 60  # seconds between GitHub's and ours, at most
+_log = logging.getLogger(__name__)
 
 
 def start(context: Context, text: str) -> None:
@@ -50,7 +59,6 @@ class _Start:
         self._context, self._store, self._delivery = context, context.store, delivery
         self._github = context.app.client(delivery.repository)
         self._pull = self._github.pull(pull)  # deliveries come in any order, so theirs may be old
-        self._trust = _Trust(context, self._github, self._pull)
 
     def carry_out(self, event: Changed | Queued | Commented | Rerun | Touched) -> None:
         delivery = self._delivery
@@ -124,7 +132,7 @@ class _Start:
         try:
             planned = plan_event(self._github, asked, run)
             if isinstance(planned, Job):
-                if not isinstance(event, Changed) or self._trust.may_run_unasked():
+                if not isinstance(event, Changed) or self._may_run_unasked():
                     return self._spread(planned)
                 planned = outcomes.waiting(event.sha)
         except Exception as error:
@@ -138,7 +146,7 @@ class _Start:
             self._store.update_run(run.id, head=event.sha, subject="" if is_moot else subject_of(event.sha, self._pull))
         self._store.update_run(run.id, headline=outcome.page.headline, refused=None if is_moot else refused)
         try:
-            if isinstance(self._delivery.event, Changed) and self._trust.is_intruding(event.sha):
+            if isinstance(self._delivery.event, Changed) and self._is_intruding(event.sha):
                 Thread(self._github, event.pull).write("shared-head", outcomes.waiting(event.sha).in_one_line())
             else:
                 publish(self._github, target_for(event, run), outcome)
@@ -146,10 +154,6 @@ class _Start:
             if isinstance(event, Changed) and not is_moot:
                 self._store.update_run(run.id, headline=f"Not reported: {error}", refused=refused or time.time())
             raise
-
-    def _admit(self, event: Commented, command: Benchmark, job: Job) -> Job:
-        self._trust.check_command(self._delivery, event, command, job.target.sha)
-        return self._spread(job)
 
     def _spread(self, job: Job) -> Job:
         """Over all machines, as far as the rows go."""
@@ -163,51 +167,102 @@ class _Start:
         if job.bisect:
             self._context.add_part("search", f"run.{stored.id}.bisect", stored.id, 1, Priority.BISECT)
             return
-        owners, cache = self._trust.owners_and_cache(job)
+        owners, cache = self._owners_and_cache(job)
         for shard in range(1, job.shards + 1):
             task = Task(repository=stored.repository, request=job.request(shard), owners=owners, cache=cache)
             self._context.add_part(
                 "measure", f"run.{stored.id}.{shard}", stored.id, shard, priority, task.model_dump_json()
             )
 
+    def _may_run_unasked(self) -> bool:
+        """Whether its code may run on our machines without a maintainer's word."""
+        author = self._pull.author
+        return (
+            not self._pull.is_fork or author.lower() in self._context.settings.trusted or self._github.may_write(author)
+        )
 
-def owner_of_head(job: Job) -> str:
-    return f"pull-{job.target.pull}"
-
-
-@dataclass(frozen=True)
-class _Trust:
-    """Whose code may run on our machines without a maintainer's word, and whose caches it may write."""
-
-    context: Context
-    github: AppClient
-    pull: Pull
-
-    def may_run_unasked(self) -> bool:
-        author = self.pull.author
-        return not self.pull.is_fork or author.lower() in self.context.settings.trusted or self.github.may_write(author)
-
-    def is_intruding(self, sha: str) -> bool:
+    def _is_intruding(self, sha: str) -> bool:
         """A check belongs to a commit, and anyone can open a pull request with the head of another."""
-        return not self.may_run_unasked() and self.github.checked_pull(sha) not in (None, self.pull.number)
+        return not self._may_run_unasked() and self._github.checked_pull(sha) not in (None, self._pull.number)
 
-    def check_command(self, delivery: Delivery, event: Commented, command: Benchmark, sha: str) -> None:
+    def _admit(self, event: Commented, command: Benchmark, job: Job) -> Job:
         """A command allows the code that its author could have read, and not what was pushed afterwards."""
+        delivery, sha = self._delivery, job.target.sha
         asked = min(delivery.received, event.created.timestamp() + _CLOCKS_APART)
-        was_seen = self.context.store.had_seen(delivery.repository, event.pull, sha, asked)
-        if not (command.sha or was_seen or self.may_run_unasked()):
+        was_seen = self._store.had_seen(delivery.repository, event.pull, sha, asked)
+        if not (command.sha or was_seen or self._may_run_unasked()):
             raise InputError(f"the head may be newer than your comment; if you have read it, add {sha}")
+        return self._spread(job)
 
-    def owners_and_cache(self, job: Job) -> tuple[dict[Role, str], str | None]:
+    def _owners_and_cache(self, job: Job) -> tuple[dict[Role, str], str | None]:
         """Whose code each side is, and whose cache the run uses: None for the repository's.
 
         The models of `job.base` are loaded outside its sandbox, and `base=` may name anyone's commit. Until a layer has
         joined its stack, its target is the branch of the pull request below.
         """
-        head, target = owner_of_head(job), self.pull.target_branch
+        head, target = owner_of_head(job), self._pull.target_branch
         is_named = job.target.reply_to and not job.merged
-        is_foreign = (is_named and not self.github.is_ancestor(job.base, f"refs/heads/{target}")) or (
-            target != self.pull.default_branch and self.github.is_proposed(target)
+        is_foreign = (is_named and not self._github.is_ancestor(job.base, f"refs/heads/{target}")) or (
+            target != self._pull.default_branch and self._github.is_proposed(target)
         )
         base = TRUSTED if job.merged and not job.is_stacked and not is_foreign else f"{head}-base"
         return {"base": base, "head": head}, base if is_foreign else None
+
+
+def show(context: Context, run: str, stage: str, title: str, summary: str) -> None:
+    stored = context.store.run(int(run))
+    if stored.state == "active":
+        github = context.app.client(stored.repository)
+        github.show_progress(
+            stored.job.target.sha, stored.job.target.run.link, title, summary, has_begun=stage == "begun"
+        )
+
+
+def finish(context: Context, run: str) -> None:
+    stored, refused = context.store.run(int(run)), None
+    if stored.state != "active" and not stored.refused:
+        return
+    parts = [part for part in context.store.parts_of(stored.id) if part.shard]
+    try:
+        headline = _report(context, stored, parts) if stored.pull else finish_night(context, stored, parts)
+    except Exception as error:
+        headline = f"Not reported: {outcomes.cause_of(error)}"
+        if stored.pull:  # a night is not tried again, as the next one makes up for it
+            refused = stored.refused or time.time()
+    context.store.update_run(stored.id, state="done", headline=headline, refused=refused)
+    _log.info("Run %d has ended. %s", stored.id, headline)
+
+
+def _report(context: Context, stored: StoredRun, parts: list[Part]) -> str:
+    github, target = context.app.client(stored.repository), stored.job.target
+    try:
+        try:
+            outcome = _outcome(context, github, stored, parts)
+        except GitHubError:  # not a failed run, which `fail_on` may let pass: its samples are judged on the next try
+            raise
+        except Exception as error:
+            outcome = outcomes.failure(outcomes.cause_of(error))
+        publish(github, target, outcome)
+    except Exception as error:
+        if (
+            not target.reply_to and pending_run(github, target.sha) == target.run
+        ):  # it may be the report that is refused
+            set_status(github, target, StatusDecision("error", f"Not reported: {outcomes.cause_of(error)}"))
+        raise
+    return outcome.page.headline
+
+
+def _outcome(context: Context, github: Client, stored: StoredRun, parts: list[Part]) -> Outcome:
+    job = stored.job
+    if stored.stopped:
+        return outcome_of_cancelled_run(github, job.target)
+    results = [context.store.result(part.id) for part in parts if not part.failure]
+    if job.bisect and results:
+        found = Bisection.model_validate_json(results[0])
+        return Outcome(found.overall.verdict, bisect_page(found.overall, found.changes, found.culprit))
+    shards = ShardResults(
+        samples=[Samples.model_validate_json(result) for result in results],
+        errors=[part.failure for part in parts if part.failure],
+        has_conflict=any(part.error_kind == "conflict" for part in parts),
+    )
+    return outcome_of_run(github, job, job.target, shards, "its samples are no longer kept")

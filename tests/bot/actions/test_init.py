@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.actions.init import Connection, choose_connection
+from bot.actions.init import choose_connection
 from bot.core.errors import InputError
 
 INIT = ("init", "--source", f"https://example.invalid/perfbot@{'0' * 40}")
@@ -40,7 +40,7 @@ def test_the_first_config_fits_the_repository(make_repository, files, backend, b
     chosen = choose_connection(repository.root, None, None)
 
     assert (chosen.backend, chosen.build.startswith(build)) == (backend, True)
-    assert choose_connection(repository.root, "mine", "make") == Connection("mine", "make")
+    assert choose_connection(repository.root, "mine", "make") == ("mine", "make")
     repository.configure(suite="quick")
     with pytest.raises(InputError, match="set the backend and the build there"):
         choose_connection(repository.root, "mine", None)
