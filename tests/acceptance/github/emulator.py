@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import cmarkgfm
@@ -25,7 +26,7 @@ from bot.core.documents import read_samples
 from bot.github import outcomes
 from bot.github.api.client import Client
 from bot.github.api.retries import GitHubError
-from bot.github.jobs import Attempt, Job, ReportTarget
+from bot.github.jobs import JOB_JSON, Attempt, ReportTarget
 from bot.github.publishing import publish
 from bot.github.results import outcome_of_report
 from bot.judge.verdicts import judge
@@ -106,7 +107,7 @@ def play(url, folder, report):
     step(url, folder, "report", PERFBOT_JOB=planned, PERFBOT_CONCLUSION="cancelled")
     for _ in range(100):  # so that the report is on the second page
         pull.create_issue_comment("+1")
-    job = Job.model_validate_json(planned).model_copy(update={"head": report.plan.head.commit})
+    job = replace(JOB_JSON.validate_json(planned), head=report.plan.head.commit)
     post(1, outcomes.IGNORED)
     post(2, outcome_of_report(job, report))
     post(2, outcome_of_report(job, report))

@@ -46,8 +46,8 @@ def check(data: bytes) -> None:
     for comment in (body, f"/benchmark {body}"):
         command = read(comment)
         assert command == read(comment.replace("\n", "\r\n")), "line ends matter"
-        assert read("> " + comment.replace("\n", "\n> ")) is None, "a quote is obeyed"
-        assert read(f"{'~' * (comment.count('~') + 3)}\n{comment}") is None, "code is obeyed"
+        assert read("> " + comment.replace("\n", "\n> ")) is None, "a quote is carried out"
+        assert read(f"{'~' * (comment.count('~') + 3)}\n{comment}") is None, "code is carried out"
         if isinstance(command, str):
             assert command.encode(), "a refusal gives no reason"
         if isinstance(command, Benchmark):

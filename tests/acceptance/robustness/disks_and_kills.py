@@ -30,7 +30,7 @@ KILLER = """
 import os, random, time
 from datetime import UTC, datetime
 from pathlib import Path
-from bot.actions.install import install
+from bot.actions.init import install
 from bot.nightly.dashboard.site import write_site
 from bot.nightly.storage import Folder
 history = Folder(Path('../history'))

@@ -24,6 +24,7 @@ from tests.bot.github.fake_actions import Actions
 from tests.bot.github.fake_github import FakeGitHub, Pull
 from tests.bot.github.fake_runner import Machine
 from tests.bot.github.fake_server import FakeServer
+from tests.conftest import QUICK_BUILD
 
 BACKEND = (Path(__file__).parent.parent / "toy_backend.py").read_text()
 PIN = f"git+https://example.invalid/perfbot@{'0' * 40}"
@@ -182,7 +183,9 @@ class Project:
 def toy_project(repository, model, measurements, prepare=None):
     """`prepare` adds the workflows, and whatever else the first commit needs."""
     repository.environment |= _FIXED_DATES
-    repository.configure(backend="backend", build="sh build.sh", resolution="40%", ignore_paths=["**/*.md", "docs/"])
+    repository.configure(
+        backend="backend", build=f"{QUICK_BUILD} && sh build.sh", resolution="40%", ignore_paths=["**/*.md", "docs/"]
+    )
     repository.write_suite({"toy": {"source": model}})
     repository.write({"backend.py": BACKEND, "build.sh": "true\n"})
     (prepare or _write_workflows)(repository)

@@ -9,6 +9,7 @@ import yaml
 from bot.actions.init import WORKFLOWS, render
 from bot.core.config import read_config
 from tests.bot.github.project import PIN, slowed, toy_project
+from tests.conftest import QUICK_BUILD
 
 PROJECT = Path(__file__).parents[3]
 
@@ -22,7 +23,7 @@ def test_the_steps_run_from_the_install_to_the_comment(compiler_repository, make
     builds = compiler_repository.root.with_name("builds.log")
 
     def prepare(repository):
-        repository.configure(build=f"echo built >> {builds}")
+        repository.configure(build=f"{QUICK_BUILD} && echo built >> {builds}")
         assert repository.perfbot("init", "--source", source, "--no-check").returncode == 0
 
     with toy_project(make_repository("toy"), matmul_model, None, prepare) as project:

@@ -21,6 +21,7 @@ import sqlalchemy as sa
 from tests.bot.github.fake_github import NAME
 from tests.bot.github.project import BACKEND, Project
 from tests.bot.service.fake_app import APP_ID, PRIVATE_KEY, FakeApp
+from tests.conftest import QUICK_BUILD
 
 PERFBOT = (Path(sys.executable).with_name("perfbot"),)
 STAND_IN = (sys.executable, "-m", "tests.bot.service.stand_in")
@@ -238,7 +239,9 @@ class Installation(Project):
 
 def toy_installation(repository, model, rows=None, **settings):
     """`rows` maps a name to its further keys."""
-    repository.configure(backend="backend", build="sh build.sh", resolution="40%", nightly_suite="suite.toml")
+    repository.configure(
+        backend="backend", build=f"{QUICK_BUILD} && sh build.sh", resolution="40%", nightly_suite="suite.toml"
+    )
     repository.write_suite({name: {"source": model, **keys} for name, keys in (rows or {"toy": {}}).items()})
     repository.commit({"backend.py": BACKEND, "build.sh": "true\n"})
     return contextlib.closing(Installation(repository, **settings))
