@@ -208,7 +208,7 @@ def init(
     build: Annotated[str | None, typer.Option(help="The build command. Default: a guess from the files.")] = None,
     check: Annotated[bool, typer.Option(help="End by building, and running one small model.")] = True,
 ) -> None:
-    """Write the config, a backend adapter and the GitHub workflows. Attempt it again to upgrade and to check them."""
+    """Write the config, a backend adapter and the GitHub workflows. Run it again to upgrade and to check them."""
     from bot.actions.init import choose_connection, install, scaffold_adapter, try_backend
     from bot.core.config import read_config
     from bot.system.git import Git
@@ -240,7 +240,7 @@ def serve(
     worker: Annotated[bool, typer.Option("--worker", help="Only measure, for a server on the same database.")] = False,
     measure: Annotated[bool, typer.Option(help="Without it, the server leaves measuring to workers.")] = True,
 ) -> None:
-    """Attempt as a GitHub App. The other settings are environment variables: see docs/guides/service.md."""
+    """Run as a GitHub App. The other settings are environment variables: see docs/guides/service.md."""
     if not all(map(find_spec, ("dbos", "pydantic_settings", "starlette", "uvicorn"))):
         raise InputError('serve needs the `service` extra: in a clone of perfbot, run `pip install ".[service]"`')
     if worker and not measure:

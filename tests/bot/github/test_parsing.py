@@ -41,7 +41,7 @@ def command(body):
             Benchmark(base_options={"target": "avx2"}, head_options={"disable": ["a", "b"], "note": "x y"}),
         ),
         ("/benchmark: \u2014help", Help()),
-        ("/benchmark CancelRun!", Cancel()),
+        ("/benchmark Cancel!", Cancel()),
         ("/benchmark\u200b gpt\u20132\u200e, 'bert'", Benchmark(models=("gpt-2", "bert"))),
         (
             "/benchmark head.note=\u201cx = 1, y\u201d base.target=\u2018avx2\u2019 head.tiles=[[1,2], [3,4]]",
