@@ -37,9 +37,9 @@ def test_the_first_config_fits_the_repository(make_repository, files, backend, b
     repository = make_repository()
     repository.write(files)
 
-    chosen = choose_connection(repository.root, None, None)
+    chosen_backend, chosen_build = choose_connection(repository.root, None, None)
 
-    assert (chosen.backend, chosen.build.startswith(build)) == (backend, True)
+    assert (chosen_backend, chosen_build.startswith(build)) == (backend, True)
     assert choose_connection(repository.root, "mine", "make") == ("mine", "make")
     repository.configure(suite="quick")
     with pytest.raises(InputError, match="set the backend and the build there"):
