@@ -240,7 +240,7 @@ def serve(
     worker: Annotated[bool, typer.Option("--worker", help="Only measure, for a server on the same database.")] = False,
     measure: Annotated[bool, typer.Option(help="Without it, the server leaves measuring to workers.")] = True,
 ) -> None:
-    """Run as a GitHub App. The other settings are environment variables: see docs/guides/service.md."""
+    """Run as a GitHub App. The other settings are environment variables: see docs/reference/service.md."""
     if not all(map(find_spec, ("dbos", "pydantic_settings", "starlette", "uvicorn"))):
         raise InputError('serve needs the `service` extra: in a clone of perfbot, run `pip install ".[service]"`')
     if worker and not measure:
