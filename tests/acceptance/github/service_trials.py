@@ -135,7 +135,7 @@ def test_limits(make_repository, matmul_model):
         assert sum(path.lstat().st_size for path in (server.data / "caches").rglob("*")) < 2**30
 
 
-def test_own_rows_a_bisect_and_a_night(make_repository, matmul_model):
+def test_added_rows_a_bisect_and_a_night(make_repository, matmul_model):
     with toy_installation(make_repository(), matmul_model) as app:
         server = app.serve().ready()
         suite = (app.clone.root / "suite.toml").read_text()

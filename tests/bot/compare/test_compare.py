@@ -30,7 +30,7 @@ def test_a_comment_is_unchanged_and_the_repository_is_left_alone(toy_repository)
     assert {path: path.read_bytes() for path in toy_repository.root.rglob("*") if path.is_file()} == before
 
 
-def test_a_slower_commit_is_flagged_and_cannot_change_its_exam(toy_repository, tmp_path):
+def test_a_slower_commit_is_flagged_and_cannot_change_the_config_that_judges_it(toy_repository, tmp_path):
     toy_repository.replace("backend.py", "CALL_SECONDS = 0.00005", "CALL_SECONDS = 0.0002")
     toy_repository.replace("backend.py", "SCALE = 1", "SCALE = 1.01")
     toy_repository.write_suite({"toy": {"source": "toy.onnx", "tolerance": 0.5}})
@@ -195,7 +195,7 @@ def test_peers(toy_repository, tmp_path):
 ROW = '[[model]]\nname = "toy"\nsource = "toy.onnx"\n'
 
 
-def test_a_slip_can_be_mended_and_an_option_can_share_a_name(toy_repository):
+def test_a_misplaced_key_can_be_mended_and_an_option_can_share_a_name(toy_repository):
     toy_repository.commit({"suite.toml": ROW + "options = {threads = 4}"})
     toy_repository.write({"suite.toml": ROW + 'batch = 1\noptions = {precision = "bf16", batch = 4}'})
     assert toy_repository.compare().report["verdict"] == "ok"
