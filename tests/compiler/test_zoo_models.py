@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import compiler.backend
@@ -14,7 +16,8 @@ def case(request):
 
 
 @every_target
-def test_is_within_tolerance(case, target):
+def test_is_within_tolerance(case, target, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)  # caching would write gigabytes that nothing reads
     prepared = compiler.backend.prepare(case.model, target=target, threads=2)
     for inputs, references in zip(case.inputs, case.references, strict=True):
         for actual, expected in zip(prepared.run(read_arrays(inputs)), read_arrays(references), strict=True):
