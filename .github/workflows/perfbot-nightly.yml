@@ -26,6 +26,7 @@ jobs:
     permissions:
       contents: read
     outputs:
+      sha256: ${{ steps.plan.outputs.sha256 }}
       shards: ${{ steps.plan.outputs.shards }}
       runner: ${{ steps.plan.outputs.runner }}
       peers: ${{ steps.plan.outputs.peers }}
@@ -74,6 +75,9 @@ jobs:
       fail-fast: false
       matrix:
         shard: ${{ fromJSON(needs.plan.outputs.shards) }}
+    env:
+      # Any job can overwrite the plan's artifact, but not the output of another job.
+      PERFBOT_PLAN_SHA256: ${{ needs.plan.outputs.sha256 }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -179,6 +183,9 @@ jobs:
     outputs:
       site: ${{ steps.site.outcome }}
       artifact: github-pages-${{ github.run_attempt }}
+    env:
+      # Any job can overwrite the plan's artifact, but not the output of another job.
+      PERFBOT_PLAN_SHA256: ${{ needs.plan.outputs.sha256 }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

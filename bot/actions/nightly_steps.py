@@ -1,5 +1,6 @@
 """The steps of the nightly workflow. The first job plans the night, and hands the plan to the others as an artifact."""
 
+import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from bot.actions.history import open_history, warn
 from bot.builds.revisions import resolve_head
 from bot.compare.progress import Progress
 from bot.compare.request import Request
+from bot.core.documents import parse_document, read_document
 from bot.core.errors import InputError
 from bot.github.commits import fetch_lfs
 from bot.judge.results import Verdict
@@ -26,7 +28,6 @@ from bot.system.git import Git
 
 def plan(out: Path, progress: Progress) -> None:
     git = Git.containing(Path.cwd())
-    out.parent.mkdir(parents=True, exist_ok=True)
     try:
         racer = _racer(progress)
         with open_history(None, None, progress.step) as history:
@@ -37,9 +38,9 @@ def plan(out: Path, progress: Progress) -> None:
             else plan_night(racer, state, "HEAD")
         )
     except RACE_ERRORS as error:  # the last job records it
-        out.write_text(unplanned_night(git, "HEAD", error).model_dump_json(), encoding="utf-8")
+        _write_plan(unplanned_night(git, "HEAD", error), out)
         raise
-    out.write_text(night.model_dump_json(), encoding="utf-8")
+    _write_plan(night, out)
     runner.set_outputs(
         shards=json.dumps(night.shards) if night.shards else "",
         runner=racer.config.runner,
@@ -49,7 +50,7 @@ def plan(out: Path, progress: Progress) -> None:
 
 
 def fetch_commits(planned: Path, progress: Progress) -> None:
-    git, night = Git.containing(Path.cwd()), read_file(planned, Night)
+    git, night = Git.containing(Path.cwd()), _read_plan(planned)
     raced = night.tips | {watch.good for watch in night.watches}
     with open_history(None, None, progress.step) as history:  # which brings the commits that only it has kept
         fetch_needed(git, history, raced)
@@ -57,7 +58,7 @@ def fetch_commits(planned: Path, progress: Progress) -> None:
 
 
 def measure(planned: Path, shard: int, out: Path, progress: Progress) -> None:
-    night = read_file(planned, Night).shard(shard)
+    night = _read_plan(planned).shard(shard)
     results = measure_night(_racer(progress), night)
     out.mkdir(parents=True, exist_ok=True)
     (out / f"shard-{shard}.json").write_text(results.model_dump_json(), encoding="utf-8")
@@ -71,7 +72,7 @@ def store(planned: Path, results: Path, progress: Progress) -> Run:
         except InputError as error:
             errors.append(str(error))
     try:
-        night = read_file(planned, Night)
+        night = _read_plan(planned)
     except InputError as error:
         night = unplanned_night(git, "HEAD", f"the night was not planned: {error}")
     with open_history(None, None, progress.step) as history:
@@ -93,6 +94,19 @@ def compare_releases(base: str, head: str, progress: Progress) -> Verdict:
     page = comparison_page(report)
     runner.summarise(replace(page, headline=wording.reason(page)))
     return report.verdict
+
+
+def _write_plan(night: Night, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(night.model_dump_json(), encoding="utf-8")
+    runner.set_outputs(sha256=hashlib.sha256(path.read_bytes()).hexdigest())
+
+
+def _read_plan(path: Path) -> Night:
+    data = read_document(path, path.name)
+    if hashlib.sha256(data).hexdigest() != runner.setting("PERFBOT_PLAN_SHA256"):
+        raise InputError(f"{path.name} is not the file that the Plan job wrote")
+    return parse_document(data, Night, path.name, "is damaged")
 
 
 def _state(git: Git, history: Folder) -> State:

@@ -1,8 +1,11 @@
 """The nightly workflow's own steps on the fake GitHub, with real builds and races."""
 
+import io
 import json
+import zipfile
 from pathlib import Path
 
+from tests.bot.github.fake_runner import zipped
 from tests.bot.github.project import slowed, toy_project
 
 
@@ -75,3 +78,18 @@ def test_a_night_that_cannot_be_planned_is_recorded_as_failed_with_the_cause(mak
         assert (run.conclusion, run.results["measure"]["result"]) == ("failure", "skipped"), run.log
         assert "Nothing ran" in run.summary
         assert "missing.toml" in project.github.git("grep", "errors", "perfbot-history")
+
+
+def test_a_plan_that_another_job_has_replaced_is_neither_measured_nor_recorded(make_repository, matmul_model):
+    with toy_project(make_repository(), matmul_model, {}) as project:
+        project.push_to("main", nightly_suite="suite.toml")
+        run = project.actions.trigger("schedule", {}).advance()
+        [(key, (_, name, data))] = project.github.artifacts.items()
+        plan = json.loads(zipfile.ZipFile(io.BytesIO(data)).read("night.json")) | {"suite": "replaced"}
+        project.github.artifacts[key] = run.id, name, zipped({"night.json": json.dumps(plan)})
+
+        run.finish()
+
+        assert [run.results[job]["result"] for job in ("measure", "record")] == ["failure", "failure"], run.log
+        stored = project.github.git("grep", "errors", "perfbot-history")
+        assert "not the file that the Plan job wrote" in stored and "replaced" not in stored
