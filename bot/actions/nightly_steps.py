@@ -77,9 +77,8 @@ def store(planned: Path, results: Path, progress: Progress) -> Run:
         night = unplanned_night(git, "HEAD", f"the night was not planned: {error}")
     with open_history(None, None, progress.step) as history:
         state = _state(git, history)
-        run = (
-            Run(commit=night.commit) if _is_overtaken(git, state) else join(git, night.still_due(state), shards, errors)
-        )
+        recorded = night.recorded_rows(state)
+        run = Run(commit=night.commit) if _is_overtaken(git, state) else join(git, night, shards, errors, recorded)
         record(run, state, history, git, runner.connect())
     runner.summarise(wording.night_page(run, state))
     return run

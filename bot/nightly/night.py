@@ -55,21 +55,31 @@ def _open_key(state: State, text: str) -> str:
     return matches[0]
 
 
-def join(git: Git, night: Night, shards: Sequence[Results], errors: Sequence[str] = ()) -> Run:
-    """Results that weren't due, such as those left by an earlier attempt at the same job, are dropped."""
+def join(
+    git: Git, night: Night, shards: Sequence[Results], errors: Sequence[str] = (), recorded: Collection[str] = ()
+) -> Run:
+    """A shard that was run again has measured all its rows, but those that are `recorded` keep their first result."""
     if night.error:
         return Run(commit=night.commit, errors=[night.error])
-    due = {planned.row: planned.base for planned in night.rows}
-    shards = [
+    due = [planned.row for planned in night.rows if planned.row not in recorded]
+    unfinished = {planned.shard for planned in night.rows if planned.row in due}
+    bases = {planned.row: planned.base for planned in night.rows if planned.shard in unfinished}
+    shards = [  # without those that an earlier attempt has left
         shard
         for shard in shards
-        if shard.commit.sha == night.commit.sha and all(due.get(each.name) == each.base for each in shard.points)
+        if shard.commit.sha == night.commit.sha and all(bases.get(each.name) == each.base for each in shard.points)
     ]
     points = {point.name: point for shard in shards for point in shard.points}
+    found = [
+        attribution.model_copy(update={"symptoms": symptoms})
+        for shard in shards
+        for attribution in shard.found
+        if (symptoms := [each for each in attribution.symptoms if set(each.rows).intersection(due)])
+    ]
     recovered: dict[str, list[str]] = {}
-    for shard in shards:
-        for key, names in shard.recovered.items():
-            recovered.setdefault(key, []).extend(names)
+    for watch in (watch for watch in night.watches if watch.symptom.rows[0] in due):
+        if any(watch.symptom.name in shard.recovered.get(watch.key, ()) for shard in shards):
+            recovered.setdefault(watch.key, []).append(watch.symptom.name)
     return Run(
         commit=night.commit,
         past=night.anchor is None,
@@ -80,10 +90,10 @@ def join(git: Git, night: Night, shards: Sequence[Results], errors: Sequence[str
         points=[points[name] for name in due if name in points],
         gaps=[name for name in due if name not in points],
         races=[race for shard in shards for race in shard.races],
-        found=[attribution for shard in shards for attribution in shard.found],
+        found=found,
         recovered=recovered,
-        lost=[name for shard in shards for name in shard.lost],
-        unclear_drift=[name for shard in shards for name in shard.unclear_drift],
+        lost=[name for shard in shards for name in shard.lost if name in due],
+        unclear_drift=[name for shard in shards for name in shard.unclear_drift if name in due],
         errors=list(dict.fromkeys([*errors, *(error for shard in shards for error in shard.errors)])) if due else [],
     )
 

@@ -68,10 +68,9 @@ class Night(Record):
     def shard(self, number: int) -> "Night":
         return self.model_copy(update={"rows": [row for row in self.rows if row.shard == number]})
 
-    def still_due(self, state: State) -> "Night":
-        """Without the rows that have had a result since it was planned, as when its last step is run again."""
-        newer = {name for name, row in state.rows.items() if not self.follows or row.recorded > self.follows}
-        return self.model_copy(update={"rows": [row for row in self.rows if row.row not in newer]})
+    def recorded_rows(self, state: State) -> set[str]:
+        """Those that have had a result since it was planned, as when some of its jobs are run again."""
+        return {name for name, row in state.rows.items() if not self.follows or row.recorded > self.follows}
 
 
 def plan_night(racer: Racer, state: State, revision: str, anchor: str | None = None) -> Night:

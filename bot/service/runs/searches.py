@@ -73,7 +73,7 @@ def finish_night(context: Context, stored: StoredRun, parts: Sequence[Part]) -> 
     git, state = context.clone(stored.repository), _state(context, stored.repository)
     night = stored.night if stored.plan else unplanned_night(git, DEFAULT_BRANCH, "the night could not be planned")
     shards = [Results.model_validate_json(context.store.result(part.id)) for part in parts if not part.failure]
-    run = join(git, night.still_due(state), shards, [part.failure for part in parts if part.failure])
+    run = join(git, night, shards, [part.failure for part in parts if part.failure], night.recorded_rows(state))
     _record(context, stored.repository, run, state)
     return wording.night_headline(run)
 

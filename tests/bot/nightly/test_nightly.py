@@ -126,21 +126,24 @@ def test_a_crash_that_turns_flaky_has_not_recovered(world):
     assert world.night().recovered == {crash: ["failed:a"]}
 
 
-def test_a_plan_that_is_recorded_again_takes_only_the_rows_that_are_still_due(world):
+def test_a_shard_that_is_run_again_adds_only_the_rows_that_are_still_due(world):
     world.night()
-    world.commit(a=1.05)
+    world.commit(a=1.1, b=1.1)
     night = plan_night(world.racer, world.state(), "HEAD")
-    shards = [measure_night(world.racer, night.model_copy(update={"rows": [row]})) for row in night.rows]
+    partly = measure_night(world.racer, night.model_copy(update={"rows": night.rows[:1]}))
+    whole = measure_night(world.racer, night)
 
-    def recorded(shards):
+    def recorded(shard):
         state = world.state()
-        run = record(join(world.git, night.still_due(state), shards), state, world.history, world.git, None)
-        return [point.name for point in run.points], run.gaps, len(run.found)
+        run = join(world.git, night, [shard], recorded=night.recorded_rows(state))
+        record(run, state, world.history, world.git, None)
+        found = [symptom.rows for attribution in run.found for symptom in attribution.symptoms]
+        return [point.name for point in run.points], run.gaps, found
 
-    assert [recorded(shards[:1]), recorded(shards), recorded(shards)] == [
-        (["a"], ["b"], 1),
-        (["b"], [], 0),
-        ([], [], 0),
+    assert [recorded(partly), recorded(whole), recorded(whole)] == [
+        (["a"], ["b"], [("a",)]),
+        (["b"], [], [("b",)]),
+        ([], [], []),
     ]
 
 
