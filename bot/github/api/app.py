@@ -92,7 +92,9 @@ class AppClient(Client):
         """A check run that has ended can't be opened again, so a later run gets one of its own."""
         last = self._newest_check(sha)
         check = last if last and (last.status != "completed" or last.details_url == status.url) else None
-        fields: dict[str, Any] = {"details_url": status.url, "external_id": str(status.pull)}
+        # A run stays with its pull request, even if it is cancelled from another one with the same head.
+        pull = check.external_id if check and check.details_url == status.url else str(status.pull)
+        fields: dict[str, Any] = {"details_url": status.url, "external_id": pull}
         if status.state == "pending":
             fields |= {"status": "queued", "output": {"title": "Queued", "summary": "Waiting for a machine."}}
         else:

@@ -111,6 +111,16 @@ def test_a_strangers_fork_waits_for_a_maintainer_who_has_seen_its_head(app):
     assert app.ended(pull.sha)["conclusion"] == "success"
 
 
+def test_a_check_stays_with_its_pull_request_when_another_with_that_head_cancels_it(app):
+    pull = app.open(HOLD | {"shared.txt": ""})
+    wait_for(lambda: _title(app, pull) == "Measuring")
+    copy = app.github.pulls[pull.number + 1] = replace(pull, number=pull.number + 1)
+    app.say(copy, "/benchmark cancel")
+    check = dict(app.ended(pull.sha))
+    app.change(pull, "closed", state="closed")
+    assert (check["conclusion"], check["external_id"]) == ("cancelled", str(pull.number))
+
+
 def test_an_entry_of_the_merge_queue_can_be_run_again(app):
     app.enqueue(app.open({"queued.txt": ""}, draft=True))
     ref, entry = app.github.git("for-each-ref", "--format=%(refname) %(objectname)", QUEUE).split()
