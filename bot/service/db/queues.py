@@ -22,9 +22,9 @@ from bot.service.db.database import Database
 Work = Literal["start", "start-night", "show", "finish", "search", "measure"]
 
 _APPLICATION, _VERSION = "perfbot", "1"  # DBOS recovers only the work of its own version
-_TURNS, _SEARCHES, _MEASURING = "turns", "searches", "measuring"
+_ORDERED, _SEARCHES, _MEASURING = "turns", "searches", "measuring"  # these names are stored
 _QUEUE_OF: dict[Work, str] = {"search": _SEARCHES, "measure": _MEASURING}
-_POLL_SECONDS = {_TURNS: 0.2, _SEARCHES: 0.5, _MEASURING: 0.5}
+_POLL_SECONDS = {_ORDERED: 0.2, _SEARCHES: 0.5, _MEASURING: 0.5}
 _OPEN = ["ENQUEUED", "PENDING"]
 _MOST_ATTEMPTS = 50  # for work that takes its machine down with it
 _log = logging.getLogger(__name__)
@@ -38,8 +38,8 @@ class Priority(IntEnum):
 
 
 @dataclass(frozen=True)
-class Turn:
-    """Work that may write to a pull request. One's turns are taken in order, and never two at once."""
+class QueueItem:
+    """Work that may write to a pull request. The items of one partition are taken in order, one at a time."""
 
     work: Work
     repository: str
@@ -84,26 +84,26 @@ class Queues:
                 "log_level": "WARNING",
             }
         )
-        DBOS.listen_queues(sorted({_QUEUE_OF.get(work, _TURNS) for work in handlers}))
+        DBOS.listen_queues(sorted({_QUEUE_OF.get(work, _ORDERED) for work in handlers}))
         DBOS.launch()
         DBOS.register_queue(
-            _TURNS, partition_concurrency=1, worker_concurrency=4, polling_interval_sec=_POLL_SECONDS[_TURNS]
+            _ORDERED, partition_concurrency=1, worker_concurrency=4, polling_interval_sec=_POLL_SECONDS[_ORDERED]
         )
         DBOS.register_queue(_SEARCHES, polling_interval_sec=_POLL_SECONDS[_SEARCHES])
         DBOS.register_queue(_MEASURING, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS[_MEASURING])
 
-    def add_once(self, turn: Turn) -> None:
+    def add_once(self, item: QueueItem) -> None:
         """A key that was ever added is left out. It raises if the database is away, where `enqueue` would wait."""
-        options: EnqueueOptions = {**self._turn_options(turn), "workflow_id": turn.key}
+        options: EnqueueOptions = {**self._item_options(item), "workflow_id": item.key}
         with self._engine.begin() as connection:
-            self._client.enqueue_in_transaction(connection, options, *turn.arguments)
+            self._client.enqueue_in_transaction(connection, options, *item.arguments)
 
-    def add_unless_open(self, turn: Turn, delay: float = 0) -> bool:
-        options: EnqueueOptions = {**self._turn_options(turn), "deduplication_id": turn.key}
+    def add_unless_open(self, item: QueueItem, delay: float = 0) -> bool:
+        options: EnqueueOptions = {**self._item_options(item), "deduplication_id": item.key}
         if delay > 0:
             options["delay_seconds"] = delay
         with contextlib.suppress(dbos_error.DBOSQueueDeduplicatedError):
-            self._client.enqueue(options, *turn.arguments)
+            self._client.enqueue(options, *item.arguments)
             return True
         return False
 
@@ -144,11 +144,11 @@ class Queues:
     def _list(self, **filters: Any) -> list[WorkflowStatus]:
         return self._client.list_workflows(load_input=False, load_output=False, **filters)
 
-    def _turn_options(self, turn: Turn) -> EnqueueOptions:
-        return {**self._options(turn.work), "queue_partition_key": f"{turn.repository}#{turn.pull or ''}"}
+    def _item_options(self, item: QueueItem) -> EnqueueOptions:
+        return {**self._options(item.work), "queue_partition_key": f"{item.repository}#{item.pull or ''}"}
 
     def _options(self, work: Work) -> EnqueueOptions:
-        return {"workflow_name": work, "queue_name": _QUEUE_OF.get(work, _TURNS), "app_version": _VERSION}
+        return {"workflow_name": work, "queue_name": _QUEUE_OF.get(work, _ORDERED), "app_version": _VERSION}
 
 
 def held_by(database: Database, part: str, machine: str) -> sa.Exists:

@@ -12,7 +12,7 @@ from bot.report.markdown import render_line
 from bot.report.page import Quoted
 from bot.service.context import Context
 from bot.service.db.database import Part, StoredRun
-from bot.service.db.queues import Turn
+from bot.service.db.queues import QueueItem
 from bot.service.db.runs import subject_of
 from bot.service.web.webhook import Delivery, Event, Touched
 
@@ -59,8 +59,8 @@ def active_runs(context: Context) -> list[ActiveRun]:
     return sorted(found, key=lambda each: each.position or 0)
 
 
-def _finishing_turn(run: StoredRun) -> Turn:
-    return Turn("finish", run.repository, run.pull, f"finish-{run.id}", [str(run.id)])
+def _finish_item(run: StoredRun) -> QueueItem:
+    return QueueItem("finish", run.repository, run.pull, f"finish-{run.id}", [str(run.id)])
 
 
 class Monitor:
@@ -78,7 +78,7 @@ class Monitor:
             if run.stopped and active.open_parts:  # a worker that holds one sees this, and ends its sandbox
                 self._queues.cancel(active.open_parts)
             elif not active.open_parts:
-                self._queues.add_unless_open(_finishing_turn(run))
+                self._queues.add_unless_open(_finish_item(run))
             elif run.pull and not run.job.target.reply_to:
                 self._show(active)
         self._shown = {each.run.id: self._shown[each.run.id] for each in current if each.run.id in self._shown}
@@ -96,7 +96,7 @@ class Monitor:
             event = Changed(run.pull, run.head or "")  # a run without a plan had nothing to measure, and starts again
             delivery = Delivery(key=run.key, repository=run.repository, received=run.received, event=event)
             delay = min(time.time() - run.refused, _LONGEST_RETRY_SECONDS) - RETRY_SECONDS
-            self._queues.add_unless_open(_finishing_turn(run) if run.plan else delivery.turn(), delay)
+            self._queues.add_unless_open(_finish_item(run) if run.plan else delivery.queue_item(), delay)
 
     def forget_old_runs(self) -> None:
         before = time.time() - _KEPT_SECONDS
@@ -117,9 +117,8 @@ class Monitor:
         if text != active.title + summary and (has_begun != had_begun or time.time() > when + _SHOW_SECONDS):
             stage = "begun" if has_begun else "waiting"
             arguments = str(run.id), stage, active.title, summary
-            if self._queues.add_unless_open(
-                Turn("show", run.repository, run.pull, f"show-{run.id}-{stage}", arguments)
-            ):
+            item = QueueItem("show", run.repository, run.pull, f"show-{run.id}-{stage}", arguments)
+            if self._queues.add_unless_open(item):
                 self._shown[run.id] = time.time(), has_begun, active.title + summary
 
     def _start_nights(self) -> None:
@@ -134,7 +133,7 @@ class Monitor:
         for repository in self._context.settings.repositories:
             if self._context.store.served(repository).listed <= due.timestamp():
                 key = f"{repository}:night-{due.date()}"
-                self._queues.add_once(Turn("start-night", repository, None, key, [repository, key]))
+                self._queues.add_once(QueueItem("start-night", repository, None, key, [repository, key]))
         self._night = due
 
 
@@ -163,7 +162,7 @@ def _add_missed_events(context: Context, repository: str) -> None:
         if delivery := Delivery.of(repository, event, f"{type(event).__name__}-{now}"):
             if isinstance(event, Commented):
                 delivery = delivery.model_copy(update={"received": event.created.timestamp()})
-            # Its first turn may have been spent on a refusal.
+            # GitHub may have refused its first attempt.
             if not (run := store.run_for(delivery.key)) or run.state == "planning":
-                context.queues.add_once(delivery.turn(attempt=f"@{now}"))
+                context.queues.add_once(delivery.queue_item(attempt=f"@{now}"))
     store.mark_caught_up(repository, now)

@@ -1,4 +1,4 @@
-"""A pull request's run on the server. It is the pull request's turn throughout each call.
+"""A pull request's run on the server. The queue makes these calls one at a time for each pull request.
 
 `start` turns a delivery into a run with parts in the queue, if its code may run. `show` and `finish` tell GitHub of its
 progress and of its end.
@@ -49,7 +49,7 @@ def start(context: Context, text: str) -> None:
             _Start(context, delivery, event.pull).carry_out(event)
         elif isinstance(event, Rerun) and (pull := context.app.client(delivery.repository).checked_pull(event.sha)):
             changes = {"key": f"{delivery.key}:{pull}", "event": replace(event, pull=pull)}
-            context.queues.add_once(delivery.model_copy(update=changes).turn())
+            context.queues.add_once(delivery.model_copy(update=changes).queue_item())
     except GitHubError as error:
         _log.warning("The event %s was not acted on: %s", delivery.key, error)
 

@@ -23,7 +23,7 @@ from bot.core.errors import InputError
 from bot.core.plan import Record, Sha
 from bot.github.api.client import CONTEXT
 from bot.github.api.events import QUEUE_BRANCH, Changed, Commented, Queued, at, read_event
-from bot.service.db.queues import Queues, Turn
+from bot.service.db.queues import QueueItem, Queues
 from bot.service.settings import Settings
 
 MAX_BYTES = 25 * 2**20  # GitHub sends nothing larger
@@ -70,8 +70,8 @@ class Delivery(Record):
             key=f"{repository}#{event.pull}:{occasion}", repository=repository, received=time.time(), event=event
         )
 
-    def turn(self, attempt: str = "") -> Turn:
-        return Turn("start", self.repository, self.event.pull, self.key + attempt, [self.model_dump_json()])
+    def queue_item(self, attempt: str = "") -> QueueItem:
+        return QueueItem("start", self.repository, self.event.pull, self.key + attempt, [self.model_dump_json()])
 
 
 class _Payload(BaseModel):
@@ -142,7 +142,7 @@ def webhook_app(settings: Settings, queues: Queues, is_healthy: Callable[[], boo
         if not delivery:
             return PlainTextResponse("nothing to do: not a listed repository, or not an event that asks for work")
         try:
-            await asyncio.wait_for(asyncio.to_thread(queues.add_once, delivery.turn()), _SECONDS)
+            await asyncio.wait_for(asyncio.to_thread(queues.add_once, delivery.queue_item()), _SECONDS)
         except (TimeoutError, SQLAlchemyError) as error:
             _log.warning("A delivery could not be stored: %r", getattr(error, "orig", error))
             raise HTTPException(503, "the database can't store it: see the log") from None

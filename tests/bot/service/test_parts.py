@@ -23,7 +23,7 @@ from bot.nightly.plan import Night
 from bot.nightly.racer import Racer
 from bot.service.context import Context
 from bot.service.db.database import Database, Host
-from bot.service.db.queues import Priority, Queues, Turn
+from bot.service.db.queues import Priority, QueueItem, Queues
 from bot.service.db.runs import Store
 from bot.service.runs.searches import search, start_night
 from bot.service.settings import read_settings
@@ -194,13 +194,13 @@ def test_the_queue_goes_on_once_a_full_disk_has_room_again(context, database):
             is_full.set()
 
     context.queues.launch({"show": handle})
-    database.run(sa.text("create table ballast (data)"))  # so that recording the end of a turn takes new pages
+    database.run(sa.text("create table ballast (data)"))  # so that recording the end of an item takes new pages
     grow = "insert into ballast values (zeroblob(100000))"
     database.run(sa.text(f"create trigger grow after insert on operation_outputs begin {grow}; end"))
-    context.queues.add_once(Turn("show", "a/b", 1, "first", ["first"]))
+    context.queues.add_once(QueueItem("show", "a/b", 1, "first", ["first"]))
     wait_for(lambda: "database or disk is full" in errors)
     is_full.clear()
-    context.queues.add_once(Turn("show", "a/b", 1, "second", ["second"]))
+    context.queues.add_once(QueueItem("show", "a/b", 1, "second", ["second"]))
 
     wait_for(lambda: "second" in done, 30)
     assert database.run(
