@@ -43,7 +43,7 @@ class QueueItem:
 
     work: Work
     repository: str
-    pull: int | None  # None for the repository as a whole
+    pull: int | None  # None for a night, and for a delivery that doesn't name its pull request
     key: str
     arguments: Sequence[str]
 
@@ -145,7 +145,9 @@ class Queues:
         return self._client.list_workflows(load_input=False, load_output=False, **filters)
 
     def _item_options(self, item: QueueItem) -> EnqueueOptions:
-        return {**self._options(item.work), "queue_partition_key": f"{item.repository}#{item.pull or ''}"}
+        # A delivery must not wait for a night's fetch. Version 1 has stored the work of nights under 0.
+        subject = item.pull or ("unknown" if item.work == "start" else 0)
+        return {**self._options(item.work), "queue_partition_key": f"{item.repository}#{subject}"}
 
     def _options(self, work: Work) -> EnqueueOptions:
         return {"workflow_name": work, "queue_name": _QUEUE_OF.get(work, _ORDERED), "app_version": _VERSION}

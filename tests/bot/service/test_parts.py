@@ -209,6 +209,18 @@ def test_the_queue_goes_on_once_a_full_disk_has_room_again(context, database):
     assert done == ["first", "second"]
 
 
+def test_running_all_checks_again_does_not_wait_for_a_night(context):
+    handled, night_may_end = [], threading.Event()
+    context.queues.launch({"start-night": night_may_end.wait, "start": handled.append})
+    context.queues.add_once(QueueItem("start-night", "a/b", None, "night", []))
+    context.queues.add_once(Delivery.of("a/b", Rerun(SHA, "ada"), "pressed").queue_item())
+    try:
+        wait_for(lambda: handled, 30)
+    finally:
+        night_may_end.set()
+    context.queues.wait_for("night")
+
+
 def test_caches_are_trimmed_oldest_first_whatever_a_build_has_left(tmp_path):
     caches = WorkerCache(tmp_path, 5 * 2**19)
     root = caches.folder("a/b", None) / "perfbot"
