@@ -38,6 +38,15 @@ _BUILDS = {
     "Makefile": "make -j $(nproc)",
     "requirements.txt": "uv pip install -r requirements.txt",
 }
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("templates", "."),
+    variable_start_string="<<",  # Actions has a use for {{ }}
+    variable_end_string=">>",
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
 
 
 def install(directory: Path, source: str | None, *, backend: str, build: str) -> Iterator[str]:
@@ -67,19 +76,10 @@ def install(directory: Path, source: str | None, *, backend: str, build: str) ->
 
 
 def render(name: str, pin: str | None, branch: str, **strings: str) -> str:
-    # Actions has a use for {{ }}.
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("templates", "github"),
-        variable_start_string="<<",
-        variable_end_string=">>",
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
     branch = re.sub(r"[+!]", r"\\\g<0>", branch)  # the filter is a pattern
     quoted = {key: json.dumps(text, ensure_ascii=False) for key, text in strings.items()}
-    return environment.get_template(f"{name}.j2").render(quoted, pin=pin, default_branch=branch, written_by=_WRITTEN_BY)
+    template = _TEMPLATES.get_template(f"github/{name}.j2")
+    return template.render(quoted, pin=pin, default_branch=branch, written_by=_WRITTEN_BY)
 
 
 def _pin(source: str | None) -> str:
@@ -134,8 +134,7 @@ def try_backend(root: Path, backend: str, progress: Progress) -> tuple[bool, str
 
 
 def _adapter_text() -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("templates", "."), keep_trailing_newline=True)
-    return environment.get_template(f"{ADAPTER}.j2").render(trial_graph=_TRIAL_GRAPH, file=ADAPTER)
+    return _TEMPLATES.get_template(f"{ADAPTER}.j2").render(trial_graph=_TRIAL_GRAPH, file=ADAPTER)
 
 
 def _run_small_model(root: Path, progress: Progress) -> RowResult:

@@ -104,8 +104,8 @@ def _ask_for_approval(github: Client, event: Changed | Queued, held: Attempt) ->
     _settle(github, target_for(event, run), find_outcome)
 
 
-def _refuse_bisect(command: Benchmark, job: Job) -> Job:
-    if command.bisect:
+def _refuse_bisect(_: Benchmark, job: Job) -> Job:
+    if job.bisect:
         raise InputError("bisect needs `perfbot serve`; on your own machine, `perfbot bisect GOOD BAD` does the same")
     return job
 
@@ -135,9 +135,11 @@ def _settle(github: Client, target: ReportTarget, find_outcome: Callable[[], Out
     except Exception as error:
         outcome = outcomes.failure(outcomes.cause_of(error))
     runner.summarise(with_footer(github, outcome.page, target))
+    refusal = None
     try:
         publish(github, target, outcome)
-    except CommentFailed:
-        runner.set_outputs(settled="true")
-        raise
+    except CommentFailed as error:  # the status is set, unlike after any other error
+        refusal = error
     runner.set_outputs(settled="true")
+    if refusal:
+        raise refusal

@@ -39,7 +39,7 @@ def handle_command(github: Client, event: Commented, run: Attempt, cancel: Cance
             case Help():
                 _reply(github, event, _help())
             case Cancel():
-                _cancel(github, event, cancel)
+                _reply(github, event, _cancel(github, event, cancel))
             case Accept(reason):
                 _accept(github, event, reason)
             case Benchmark():
@@ -57,8 +57,8 @@ def handle_command(github: Client, event: Commented, run: Attempt, cancel: Cance
     return None
 
 
-def _cancel(github: Client, event: Commented, cancel: CancelRun) -> None:
-    """Stops the runs that began before the comment, as the bot's comments and a pending status name them.
+def _cancel(github: Client, event: Commented, cancel: CancelRun) -> str:
+    """Stops the earlier runs that the bot's comments and a pending status name, and gives the reply.
 
     `cancel` is the host's own way to stop one. Actions cancels the workflow run. The service marks its run as stopped,
     and its monitor then takes the run's work off the queue.
@@ -72,8 +72,7 @@ def _cancel(github: Client, event: Commented, cancel: CancelRun) -> None:
     for target in earlier:
         cancel(target.run)
         publish(github, target, outcomes.CANCELLED)  # now, in case the run is lost and never reports
-    text = f"Cancelled {figures.counted(len(earlier), 'run')}." if earlier else "Nothing is running."
-    thread.write(f"{REPLY}{event.comment_id}", text)
+    return f"Cancelled {figures.counted(len(earlier), 'run')}." if earlier else "Nothing is running."
 
 
 def _accept(github: Client, event: Commented, reason: str) -> None:

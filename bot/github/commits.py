@@ -13,11 +13,11 @@ from pathlib import Path
 from bot.compare.request import Request
 from bot.core.errors import InputError
 from bot.github.api.retries import retrying
-from bot.system.git import Git, GitError
+from bot.system.git import BOT_EMAIL, BOT_NAME, Git, GitError
 
 STALL_SECONDS = 300  # left to itself, git waits for ever on a connection that has gone quiet
 _TAGS = "+refs/tags/*:refs/tags/*"
-_IDENTITY = "perfbot <perfbot@example.invalid>"
+_IDENTITY = f"{BOT_NAME} <{BOT_EMAIL}>"
 
 
 class MergeConflict(InputError):

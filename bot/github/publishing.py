@@ -11,6 +11,7 @@ from bot.github.comments import REPLY, REPORT, RUNNING, CommentState, Thread, en
 from bot.github.jobs import CancelRun, ReportTarget
 from bot.github.outcomes import Outcome
 from bot.github.status import StatusDecision, decide_status, may_replace
+from bot.judge.results import GOOD_VERDICTS
 from bot.report.page import MARKS, Page
 from bot.report.truncation import truncated_markdown
 
@@ -96,7 +97,7 @@ def _update_report(thread: Thread, pull: Pull, state: CommentState, decision: St
     if not (may_replace(owner, run, pending=False) if is_current else owner and owner.url == run.url):
         return
     notified = last.notified if last else None
-    if outcome.verdict in ("ok", "improvement") or decision.accepted:
+    if outcome.verdict in GOOD_VERDICTS or decision.accepted:
         notified = None
     elif is_current and outcome.is_news and notified not in (outcome.verdict, "regression"):
         notified = outcome.verdict

@@ -14,7 +14,7 @@ from bot.github.command_parser import Benchmark
 from bot.github.jobs import Job, ReportTarget, config_at, plan_event, plan_merge, plan_sides
 from bot.github.outcomes import Outcome
 from bot.judge.added_rows import judge_with_added_rows
-from bot.judge.results import Report, SideResult
+from bot.judge.results import GOOD_VERDICTS, Report, SideResult
 from bot.report.comparison import comparison_page
 from bot.report.page import Page
 
@@ -37,7 +37,7 @@ def outcome_of_run(
         job = asked if isinstance(asked, Job) else _job_behind(github, asked, target, plan)
         _check_plan(github, job, plan)
         outcome = outcome_of_report(job, judge_with_added_rows(shards.samples)).with_errors(shards.errors)
-        if target.queued and outcome.verdict not in ("ok", "improvement"):
+        if target.queued and outcome.verdict not in GOOD_VERDICTS:
             return replace(outcome, pulls_ahead=_pulls_ahead(github, job.base, job.head))
         return outcome
     if shards.has_conflict:

@@ -16,7 +16,7 @@ from bot.github.api.client import Client, Pull, Status, Unmeasured
 from bot.github.api.retries import GitHubError
 from bot.github.comments import REPORT, CommentState, Thread, acceptances
 from bot.github.jobs import Attempt, ReportTarget, config_at
-from bot.judge.results import Verdict
+from bot.judge.results import GOOD_VERDICTS, Verdict
 
 _MAX_DESCRIPTION = 140
 
@@ -48,7 +48,7 @@ def decide_status(state: CommentState, fail_on: Collection[Verdict], given: Sequ
         return StatusDecision("failure", state.headline)
     if accepted:
         return StatusDecision("success", f"Accepted by {accepted[-1].who}. {state.headline}", accepted)
-    excuse = "" if state.verdict in ("ok", "improvement") else "Allowed by fail_on. "
+    excuse = "" if state.verdict in GOOD_VERDICTS else "Allowed by fail_on. "
     return StatusDecision("success", excuse + state.headline)
 
 

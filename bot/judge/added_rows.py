@@ -10,7 +10,7 @@ from bench_suite.suites import ZOO_PREFIX, Row
 from bot.core.plan import ADDED_SUFFIX
 from bot.core.samples import RowSamples, Samples
 from bot.judge.accuracy import judge_accuracy
-from bot.judge.results import Report, RowResult
+from bot.judge.results import GOOD_VERDICTS, Report, RowResult
 from bot.judge.verdicts import judge, judge_shard
 
 
@@ -52,7 +52,7 @@ def judge_with_added_rows(shards: Sequence[Samples], *, one_shard: bool = False)
     verdict = "error" if whole.problems else exam.verdict
     if verdict != "error" and any(row.is_regression for row in own.values()):
         verdict = "regression"
-    elif verdict in ("ok", "improvement") and any(row.is_undecided for row in own.values()):
+    elif verdict in GOOD_VERDICTS and any(row.is_undecided for row in own.values()):
         verdict = "inconclusive"
     rows = [own.get(row.name, row) for row in whole.rows]
     return exam.model_copy(update={"verdict": verdict, "rows": rows, "problems": whole.problems or exam.problems})

@@ -12,6 +12,7 @@ from bot.judge.costs import Cost, Costs
 from bot.judge.speed import Change, Metric
 
 Verdict = Literal["ok", "improvement", "inconclusive", "regression", "error"]
+GOOD_VERDICTS: tuple[Verdict, ...] = ("ok", "improvement")
 Speed = Change | Literal["failed", "new", "unavailable"]
 
 

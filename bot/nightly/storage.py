@@ -5,27 +5,23 @@ import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
 from bot.compare.progress import Tell, counting
-from bot.core.documents import MAX_BYTES, TOO_LARGE, parse_document, read_document
+from bot.core.documents import MAX_BYTES, TOO_LARGE, Document, parse_document, read_document
 from bot.core.errors import InputError, RunError
-from bot.core.plan import Record
 from bot.github.api.retries import retrying
 from bot.nightly.records import Run
 from bot.system.files import write_whole
-from bot.system.git import Git
+from bot.system.git import BOT_EMAIL, BOT_NAME, Git
 
 _REFS = "refs/perfbot/"
-
-Stored = TypeVar("Stored", bound=Record)
 _HOLDERS = "refs/perfbot-kept/"
-_IDENTITY = ("-c", "user.name=perfbot", "-c", "user.email=perfbot@example.invalid", "-c", "commit.gpgSign=false")
+_IDENTITY = ("-c", f"user.name={BOT_NAME}", "-c", f"user.email={BOT_EMAIL}", "-c", "commit.gpgSign=false")
 
 
-def read_file(path: Path, model: type[Stored]) -> Stored:
+def read_file(path: Path, model: type[Document]) -> Document:
     if path.exists() and not path.is_file():  # opening a pipe would wait for ever
         raise InputError(f"{path.name} is not a file")
     return parse_document(read_document(path, path.name), model, path.name, "is damaged")

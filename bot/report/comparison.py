@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from bot.core.plan import Side
 from bot.core.values import format_option
 from bot.judge.costs import FAILING_COSTS
-from bot.judge.results import Report, RowResult, Verdict
+from bot.judge.results import GOOD_VERDICTS, Report, RowResult, Verdict
 from bot.report import figures
 from bot.report.notes import COST_TITLES, cost_text, costs_past_limits, notes, reproduce_command
 from bot.report.page import MARKS, Column, Fold, Line, Note, Page, Quoted, Span, Strong, Table, Tone, listing, name
@@ -80,7 +80,7 @@ def comparison_page(report: Report) -> Page:
     else:
         footer = [*footer, " ", *reproduce]
     tone, recommendation = _RECOMMENDATIONS[report.verdict]
-    caveats = _counts(report, _CAVEATS) if report.verdict in ("ok", "improvement") else []
+    caveats = _counts(report, _CAVEATS) if report.verdict in GOOD_VERDICTS else []
     return Page(
         "unsure" if caveats else tone,
         f"{recommendation}: {_reason(report)}" + (f", but {', '.join(caveats)}" if caveats else ""),
@@ -125,7 +125,7 @@ def _reason(report: Report) -> str:
 
 
 def _summary(report: Report) -> Line:
-    caveats = _CAVEATS if report.verdict in ("ok", "improvement") else ()
+    caveats = _CAVEATS if report.verdict in GOOD_VERDICTS else ()
     counts = _counts(report, _FINDINGS.keys() - {*_HEADLINED.get(report.verdict, ()), *caveats})
     if unchanged := sum(not _findings(row) for row in report.rows):
         counts.append(f"{unchanged} unchanged")

@@ -8,6 +8,7 @@ from pathlib import Path
 from bot.core.errors import DISK_FULL, InputError, is_disk_full
 from bot.system.environment import scrub
 
+BOT_NAME, BOT_EMAIL = "perfbot", "perfbot@example.invalid"  # on the commits that it makes
 # A git hook sets these, and they would point every command at the user's repository.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
 _SETTINGS = {

@@ -120,17 +120,11 @@ class Queues:
         """Until it has ended or is cancelled."""
         self._client.wait_first([self._client.retrieve_workflow(part)], polling_interval_sec=_POLL_SECONDS[_MEASURING])
 
-    def is_mine(self, part: str) -> bool:
-        """Not once it is cancelled, or given to another machine."""
-        found = self._list(workflow_ids=[part])
-        return any((each.status, each.executor_id) == ("PENDING", self._machine) for each in found)
-
     def cancel(self, parts: list[str]) -> None:
         self._client.cancel_workflows(parts)
 
     def busy_machines(self) -> set[str]:
-        found = self._list(status="PENDING")
-        return {each.executor_id for each in found if each.executor_id}
+        return {each.executor_id for each in self._list(status="PENDING") if each.executor_id}
 
     def recover(self, machines: Collection[str]) -> None:
         DBOS.recover_workflows(list(machines))
@@ -154,7 +148,7 @@ class Queues:
 
 
 def held_by(database: Database, part: str, machine: str) -> sa.Exists:
-    """`Queues.is_mine` as a condition, so that a write and its check are one statement."""
+    """Not once it is cancelled, or given to another machine. It is SQL, so a write and its check are one statement."""
     columns = (sa.column(name, sa.Text) for name in ("workflow_uuid", "status", "executor_id"))
     work = sa.table("workflow_status", *columns, schema=None if database.engine.name == "sqlite" else "dbos")
     return sa.exists().where(work.c.workflow_uuid == part, work.c.status == "PENDING", work.c.executor_id == machine)

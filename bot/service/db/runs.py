@@ -66,6 +66,9 @@ class Store:
         mine = Part.id == part, ~Part.done, held_by(self._database, part, machine)
         self._run(update(Part).where(*mine).values(**values, **size, machine=machine))
 
+    def is_held_by(self, part: str, machine: str) -> bool:
+        return any(self._run(select(held_by(self._database, part, machine))))
+
     def part(self, part: str) -> Part:
         return self._parts(Part.id == part)[0]
 

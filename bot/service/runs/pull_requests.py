@@ -244,9 +244,7 @@ def _report(context: Context, stored: StoredRun, parts: list[Part]) -> str:
             outcome = outcomes.failure(outcomes.cause_of(error))
         publish(github, target, outcome)
     except Exception as error:
-        if (
-            not target.reply_to and pending_run(github, target.sha) == target.run
-        ):  # it may be the report that is refused
+        if not target.reply_to and pending_run(github, target.sha) == target.run:  # perhaps only the report is refused
             set_status(github, target, StatusDecision("error", f"Not reported: {outcomes.cause_of(error)}"))
         raise
     return outcome.page.headline

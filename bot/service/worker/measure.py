@@ -36,9 +36,7 @@ class Measurer:
     def measure(self, part: str, text: str) -> None:
         self._context.update_part(part)  # so that the queue page names this host
         with contextlib.suppress(_NoLongerMine), self._machine_to_itself(part):
-            if self._context.store.part(
-                part
-            ).done:  # only now, as what held the machine may have been an earlier attempt
+            if self._context.store.part(part).done:  # only now, as an earlier attempt may have held the machine
                 return
             _log.info("Measuring %s", part)
             try:
@@ -65,7 +63,6 @@ class Measurer:
         earlier = Samples.model_validate_json(saved) if saved else None
         order = Order(
             task=task.model_copy(update={"request": request}),
-            clone=request.repository,
             system=self._sandbox.system,
             earlier=earlier,
             cache_is_shared=not task.cache,
@@ -120,7 +117,7 @@ class Measurer:
             nonlocal due
             if time.monotonic() >= due:
                 due = time.monotonic() + _ASK_SECONDS
-                if not self._context.queues.is_mine(part):
+                if not self._context.store.is_held_by(part, self._context.host.name):
                     raise _NoLongerMine
 
         return check

@@ -76,7 +76,7 @@ class OuterSandbox:
                 if secret.is_relative_to(shown.resolve()):
                     raise InputError(f"{what} is in {shown}, which pull requests can read: move one of them")
         try:
-            order = Order(task=None, clone=scratch, system=self.system)
+            order = Order(task=None, system=self.system)
             with contextlib.closing(self.run(order, scratch, scratch)) as run:
                 if error := next(message for message in run if message and message.end).error:
                     raise RunError(error)
@@ -95,7 +95,9 @@ class OuterSandbox:
             stack.enter_context(ours)
             with theirs:
                 group = ProcessGroup(
-                    self._command(order.clone, scratch, cache, theirs.fileno()),
+                    self._command(
+                        order.task.request.repository if order.task else scratch, scratch, cache, theirs.fileno()
+                    ),
                     cwd=Path("/"),
                     environment=self._environment | {"XDG_CACHE_HOME": str(cache)},
                     pass_fds=[theirs.fileno()],

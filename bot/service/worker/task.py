@@ -53,7 +53,6 @@ class Order(Record):
     """What the sandbox's process is told."""
 
     task: Task | None  # None only tries the sandbox out
-    clone: Path
     system: list[Path]
     earlier: Samples | None = None
     cache_is_shared: bool = True

@@ -19,7 +19,7 @@ from tests.bot.nightly.simulated import Truth, World
 
 
 def _run(sandbox, order, scratch, cache):
-    git, request = Git(order.clone), order.task.request
+    git, request = Git(order.task.request.repository), order.task.request
     sandbox._settings.data.with_name("last-task.json").write_text(order.task.model_dump_json())
     while (
         git.ask("cat-file", "-e", f"{request.head}:hold") is not None
