@@ -45,7 +45,7 @@ def stored_build(key: str, checkout: Checkout, make: Callable[[], Manifest]) -> 
         return is_whole
 
     manifest = _read(cached_entry("builds", key, fill, is_usable))
-    checkout.held.callback(_seal_bytecode, manifest.home)
+    checkout.held.callback(_checksum_bytecode, manifest.home)
     return manifest
 
 
@@ -63,7 +63,7 @@ def abandoned_homes(builds: Path) -> list[Path]:
     return [home for home in builds.glob("files/*") if home.name not in kept]
 
 
-def _seal_bytecode(home: Path) -> None:
+def _checksum_bytecode(home: Path) -> None:
     """The workers have written some, and the next run's will load it."""
     with contextlib.suppress(OSError):  # a full disk must not cost the run its result
         extend_checksums(home, ".pyc")

@@ -29,7 +29,7 @@ from bot.core.samples import MAX_POINTERS, BuildRecord, Failure, RowSamples, Sam
 from bot.judge.added_rows import added_rows, changed_rows, marked
 from bot.judge.schedule import default_seconds
 from bot.measure.client import Limits
-from bot.measure.race import CompileCaches, Entry, Grid, race
+from bot.measure.race import CompileCaches, Entry, RaceSetup, race
 from bot.report.peers import PEER_TITLES
 from bot.system.cache import trim_cache
 from bot.system.environment import allowed_environment
@@ -50,13 +50,13 @@ class _Source:
 def measure(request: Request, progress: Progress, supervision: Supervision = UNSUPERVISED) -> Samples:
     """Bad input raises InputError or SuiteError before anything is built. A side that fails is a result."""
     start = time.monotonic()
-    with _line_up(request, progress, supervision) as grid, CompileCaches() as caches:
-        samples = race(grid, progress.measuring, caches)
+    with _set_up(request, progress, supervision) as setup, CompileCaches() as caches:
+        samples = race(setup, progress.measuring, caches)
     return samples.model_copy(update={"seconds": time.monotonic() - start})
 
 
 @contextlib.contextmanager
-def _line_up(request: Request, progress: Progress, supervision: Supervision = UNSUPERVISED) -> Iterator[Grid]:
+def _set_up(request: Request, progress: Progress, supervision: Supervision = UNSUPERVISED) -> Iterator[RaceSetup]:
     machine = describe_machine()
     with contextlib.ExitStack() as stack:
         progress.step("Checking out")
@@ -92,7 +92,7 @@ def _line_up(request: Request, progress: Progress, supervision: Supervision = UN
         stack.callback(trim_cache)
         if supervision.earlier:
             samples = samples.resuming(supervision.earlier)
-        yield Grid(samples, entries, builds, _limits(governing.config))
+        yield RaceSetup(samples, entries, builds, _limits(governing.config))
 
 
 def warm(repository: Path, progress: Progress) -> list[Case]:
@@ -181,15 +181,15 @@ def installed_peers() -> list[str]:
 def race_peers(request: Request, peers: Sequence[str], progress: Progress) -> list[Samples]:
     """The head is built and compiled once."""
     start, races = time.monotonic(), []
-    with _line_up(replace(request, base=Peer(peers[0])), progress) as grid, CompileCaches() as caches:
+    with _set_up(replace(request, base=Peer(peers[0])), progress) as setup, CompileCaches() as caches:
         for peer in peers:
-            base = own_build(peer, grid.builds["base"].environment)
-            plan = grid.samples.plan.model_copy(update={"base": Side(backend=peer)})
-            records = grid.samples.builds | {"base": BuildRecord(dependencies=dict(base.dependencies))}
-            samples = grid.samples.model_copy(update={"plan": plan, "builds": records})
-            against = replace(grid, samples=samples, builds={**grid.builds, "base": base})
+            base = own_build(peer, setup.builds["base"].environment)
+            plan = setup.samples.plan.model_copy(update={"base": Side(backend=peer)})
+            records = setup.samples.builds | {"base": BuildRecord(dependencies=dict(base.dependencies))}
+            samples = setup.samples.model_copy(update={"plan": plan, "builds": records})
+            against = replace(setup, samples=samples, builds={**setup.builds, "base": base})
             samples = race(against, progress.measuring, caches, keep=() if peer == peers[-1] else ("head",))
-            for name in grid.entries:
+            for name in setup.entries:
                 caches.drop(name, "base")
             races.append(samples.model_copy(update={"seconds": time.monotonic() - start}))
             start = time.monotonic()
@@ -199,8 +199,8 @@ def race_peers(request: Request, peers: Sequence[str], progress: Progress) -> li
 def race_itself(request: Request, seconds: float, progress: Progress) -> list[Samples]:
     """Unchanged, and slowed by the resolution, by turns: once each, and then until the time is up."""
     races: list[Samples] = []
-    with _line_up(replace(request, base=Itself()), progress) as grid, CompileCaches() as caches:
-        plan, end = grid.samples.plan, time.monotonic() + seconds
+    with _set_up(replace(request, base=Itself()), progress) as setup, CompileCaches() as caches:
+        plan, end = setup.samples.plan, time.monotonic() + seconds
         slowed = plan.model_copy(update={"head": plan.head.model_copy(update={"planted": plan.resolution})})
         for chosen in itertools.cycle((plan, slowed)):
             if len(races) >= 2 and (
@@ -208,8 +208,8 @@ def race_itself(request: Request, seconds: float, progress: Progress) -> list[Sa
             ):
                 break
             progress.step(f"Race {len(races) + 1}: {'a planted slowdown' if chosen is slowed else 'unchanged'}")
-            samples = grid.samples.model_copy(update={"plan": chosen})
-            races.append(race(replace(grid, samples=samples), progress.measuring, caches, keep=ROLES))
+            samples = setup.samples.model_copy(update={"plan": chosen})
+            races.append(race(replace(setup, samples=samples), progress.measuring, caches, keep=ROLES))
     return races
 
 

@@ -33,7 +33,7 @@ class Config(BaseModel):
     build: str = "uv pip install ."
     options: Options = Field(default_factory=dict)
 
-    # The exam, which comes from the base.
+    # What is measured, and within which limits; these come from the base.
     suite: str = "pr"
     resolution: Annotated[float, BeforeValidator(lambda value: parse_resolution(str(value)))] = 0.03
     time_budget: Positive | None = None

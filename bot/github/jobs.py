@@ -162,10 +162,10 @@ def plan_command(github: Client, event: Commented, command: Benchmark, run: Atte
 
 
 def plan_sides(github: Client, target: ReportTarget, base: str, head: str, command: Benchmark) -> Job:
-    setter, config = _governing_config(github, base, head)
+    config_from, config = _governing_config(github, base, head)
     known = {name.lower(): name for name in (*bundled_suites(), config.suite)}
     suite = known.get(command.suite.lower(), command.suite) if command.suite else config.suite
-    rows = _rows_at(github, setter, suite, config.suite)
+    rows = _rows_at(github, config_from, suite, config.suite)
     models = []
     if command.models:
         head_rows = []
@@ -177,7 +177,7 @@ def plan_sides(github: Client, target: ReportTarget, base: str, head: str, comma
         target=target,
         base=base,
         head=head,
-        alone=setter != base and not target.reply_to,
+        alone=config_from != base and not target.reply_to,
         shards=count_shards(len(rows), config.rows_per_shard),
         runner=config.runner,
         bisect=command.bisect,

@@ -45,21 +45,21 @@ def judge_with_added_rows(shards: Sequence[Samples], *, one_shard: bool = False)
         return judge_shard(given[0]) if one_shard else judge(given)
 
     whole = judged(shards)
-    own = {row.name: _without_excuses(row) for row in whole.rows if row.name.endswith(ADDED_SUFFIX)}
-    if not own or len(own) == len(whole.plan.rows):
+    added = {row.name: _without_excuses(row) for row in whole.rows if row.name.endswith(ADDED_SUFFIX)}
+    if not added or len(added) == len(whole.plan.rows):
         return whole
-    exam = judged([_set_aside(shard) for shard in shards])
-    verdict = "error" if whole.problems else exam.verdict
-    if verdict != "error" and any(row.is_regression for row in own.values()):
+    of_base = judged([_set_aside(shard) for shard in shards])
+    verdict = "error" if whole.problems else of_base.verdict
+    if verdict != "error" and any(row.is_regression for row in added.values()):
         verdict = "regression"
-    elif verdict in GOOD_VERDICTS and any(row.is_undecided for row in own.values()):
+    elif verdict in GOOD_VERDICTS and any(row.is_undecided for row in added.values()):
         verdict = "inconclusive"
-    rows = [own.get(row.name, row) for row in whole.rows]
-    return exam.model_copy(update={"verdict": verdict, "rows": rows, "problems": whole.problems or exam.problems})
+    rows = [added.get(row.name, row) for row in whole.rows]
+    return of_base.model_copy(update={"verdict": verdict, "rows": rows, "problems": whole.problems or of_base.problems})
 
 
 def _set_aside(shard: Samples) -> Samples:
-    """So that own rows are no part of the geometric mean, nor stand in for a base that compared nothing."""
+    """So that added rows are no part of the geometric mean, nor stand in for a base that compared nothing."""
     rows = [RowSamples(name=row.name, skipped=True) if row.name.endswith(ADDED_SUFFIX) else row for row in shard.rows]
     return shard.model_copy(update={"rows": rows})
 
@@ -86,7 +86,7 @@ def _content(row: Row) -> Row:
 
 
 def _needs_newer_zoo(row: Row, checkout: Path) -> bool:
-    """In perfbot's own repository, the head may add a model to the zoo, which the base's bot can't make."""
+    """In perfbot's added repository, the head may add a model to the zoo, which the base's bot can't make."""
     name = row.source.removeprefix(ZOO_PREFIX)
     is_new = row.source.startswith(ZOO_PREFIX) and name not in zoo_names()
     return is_new and (checkout / "bench_suite/skeletons" / f"{name}{SKELETON_SUFFIX}").is_file()

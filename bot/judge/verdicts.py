@@ -21,7 +21,7 @@ def judge(shards: Sequence[Samples]) -> Report:
 
 
 def judge_shard(samples: Samples) -> Report:
-    """One shard's own rows."""
+    """Only the rows of this shard."""
     return _judge([samples], samples.shard if samples.plan.shards > 1 else None)
 
 

@@ -32,7 +32,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Grid:
+class RaceSetup:
     """Everything that is ready before the first launch."""
 
     samples: Samples  # with no launches yet
@@ -60,13 +60,13 @@ class CompileCaches(contextlib.ExitStack):
 
 
 def race(
-    grid: Grid, on_step: Callable[[Schedule, NextStep], None], caches: CompileCaches, keep: tuple[Role, ...] = ()
+    setup: RaceSetup, on_step: Callable[[Schedule, NextStep], None], caches: CompileCaches, keep: tuple[Role, ...] = ()
 ) -> Samples:
     """The sides in `keep` leave their compiled models in `caches`, for a later race."""
-    schedule = Schedule(grid.samples)
+    schedule = Schedule(setup.samples)
     while step := schedule.next_step():
         on_step(schedule, step)
-        runner, row = _Runner(grid, step.row, caches), schedule.samples.row(step.row)
+        runner, row = _Runner(setup, step.row, caches), schedule.samples.row(step.row)
         schedule.record(runner.launch(row, step) if isinstance(step, LaunchStep) else runner.diagnose(row, step))
         if schedule.is_finished(row.name):
             for role in set(ROLES) - set(keep):
@@ -75,11 +75,11 @@ def race(
 
 
 class _Runner:
-    def __init__(self, grid: Grid, name: str, caches: CompileCaches) -> None:
-        self.plan, self.builds, self.caches = grid.samples.plan, grid.builds, caches
-        self.row = grid.entries[name].row
+    def __init__(self, setup: RaceSetup, name: str, caches: CompileCaches) -> None:
+        self.plan, self.builds, self.caches = setup.samples.plan, setup.builds, caches
+        self.row = setup.entries[name].row
         self.track = Track(
-            self.plan.row(name), grid.entries[name].case, usable_cores(avoiding=busy_cores()), grid.limits
+            self.plan.row(name), setup.entries[name].case, usable_cores(avoiding=busy_cores()), setup.limits
         )
 
     def launch(self, row: RowSamples, step: LaunchStep) -> RowSamples:

@@ -110,7 +110,7 @@ class Bisector:
         self, before: str, suspects: Sequence[str], symptom: Symptom, others: Sequence[Symptom]
     ) -> Attribution | None:
         """With a fresh race, which also looks for the cause."""
-        # A geometric mean is of its own rows alone.
+        # A geometric mean must be raced with no other rows.
         others = [] if symptom.kind == "mean" else [each for each in others if each.kind != "mean"]
         rows = list(dict.fromkeys(row for each in (symptom, *others) for row in each.rows))
         resolution = min(resolution_for(each, self._racer.resolution) for each in (symptom, *others))

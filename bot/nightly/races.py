@@ -113,7 +113,7 @@ def _add_drift(racer: Racer, night: Night, anchor: str, results: Results) -> Non
     _add_errors(results, "Drift is unknown", drifts.unknown)
     for name in drifts.recovered:
         results.recovered.setdefault(watched[name].key, []).append(watched[name].symptom.name)
-    if symptoms := [Symptom(kind="drift", rows=(name,), change=drifts.rows[name].change) for name in drifts.sunk]:
+    if symptoms := [Symptom(kind="drift", rows=(name,), change=drifts.rows[name].change) for name in drifts.regressed]:
         results.found.append(
             Attribution(key=night.drift_key, outcome="spread", symptoms=symptoms, good=anchor, bad=head)
         )
@@ -240,7 +240,7 @@ def _point(
 @dataclass(frozen=True)
 class _Drifts:
     rows: dict[str, Drift]  # what the next night starts from
-    sunk: list[str]  # newly past the resolution
+    regressed: list[str]  # newly past the resolution
     recovered: list[str]
     unclear: list[str]  # past the resolution, but within the error
     unknown: dict[str, str]  # why a row's drift could not be measured
@@ -264,8 +264,8 @@ def _race_drift(
         return total > -limit / 2 if name in drifting else total < -limit
 
     rough, unknown = _extend(racer, drifts, steady, racer.resolution, untried)
-    doubted = {name: head for name, drift in rough.items() if is_news(name, drift.carried) or drift.carried > limit}
-    fine, failed = _extend(racer, drifts, stepped | doubted, racer.resolution * _FINE, set(untried) - rough.keys())
+    to_confirm = {name: head for name, drift in rough.items() if is_news(name, drift.carried) or drift.carried > limit}
+    fine, failed = _extend(racer, drifts, stepped | to_confirm, racer.resolution * _FINE, set(untried) - rough.keys())
     found = _Drifts({}, [], [], [], unknown | failed)
     for name, old in drifts.items():
         new = fine.get(name) or rough.get(name)
@@ -275,9 +275,9 @@ def _race_drift(
         if new is None:  # the reference is older than the row's model
             found.rows[name] = old.model_copy(update={"reference": head, "change": math.expm1(old.carried)})
             continue
-        if name in doubted and is_news(name, new.carried):
+        if name in to_confirm and is_news(name, new.carried):
             is_shown = new.carried < -_STANDARD_ERRORS * math.sqrt(new.variance)
-            (found.recovered if name in drifting else found.sunk if is_shown else found.unclear).append(name)
+            (found.recovered if name in drifting else found.regressed if is_shown else found.unclear).append(name)
         if new.carried > limit:  # a gain must not hide a later loss
             old = Drift(anchor=old.anchor, reference=head)
         elif name in stepped:
