@@ -193,4 +193,8 @@ def _sqlite(file: Path) -> sa.Engine:
         if getattr(context.original_exception, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             context.is_disconnect, context.invalidate_pool_on_disconnect = True, False
 
+    @sa.event.listens_for(engine, "invalidate")
+    def release_the_write_lock(connection: Any, *_: object) -> None:
+        connection.rollback()  # closing alone keeps the lock until the last cursor is garbage-collected
+
     return engine

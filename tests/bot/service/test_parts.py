@@ -1,4 +1,6 @@
+import contextlib
 import os
+import sqlite3
 import subprocess
 import threading
 import time
@@ -178,6 +180,20 @@ def test_a_damaged_database_is_refused_at_the_start(read, tmp_path, offset):
         file.write(b"\xff" * 4096)
     with pytest.raises(InputError, match="restore it, or remove it"):
         Database(read())
+
+
+def test_a_write_that_meets_a_full_disk_gives_up_the_lock_at_once(database, tmp_path):
+    database.run(sa.text("create table ballast (data)"))
+    with database.engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA max_page_count = 1").close()
+        cursor = connection.connection.cursor()  # such as one that waits for the garbage collector
+        cursor.execute("insert into ballast values (1) returning data").fetchall()
+        cursor.execute("select name from sqlite_master")
+        with pytest.raises(sa.exc.OperationalError, match="disk is full"):
+            connection.exec_driver_sql("insert into ballast values (zeroblob(100000)) returning data")
+
+        with contextlib.closing(sqlite3.connect(tmp_path / "queue.sqlite", timeout=0)) as other:
+            other.execute("begin immediate")
 
 
 def test_the_queue_goes_on_once_a_full_disk_has_room_again(context, database):
