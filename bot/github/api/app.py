@@ -11,7 +11,7 @@ from typing import Any
 from github import Auth, GithubIntegration
 from github.CheckRun import CheckRun
 
-from bot.github.api.client import CONTEXT, TIMEOUT, Client, Pull, Status, Unmeasured
+from bot.github.api.client import CONTEXT, Client, Pull, Status, Unmeasured, connection_options
 from bot.github.api.events import Commented
 from bot.github.api.retries import create_once, retrying
 
@@ -51,13 +51,7 @@ class App:
             return retrying("describe the App", lambda: integration.get_app().slug)
 
     def _integration(self) -> GithubIntegration:
-        return GithubIntegration(
-            auth=self._auth,
-            base_url=self._api_url,
-            timeout=TIMEOUT,
-            seconds_between_requests=None,
-            seconds_between_writes=None,
-        )
+        return GithubIntegration(**connection_options(self._api_url, self._auth))
 
 
 class _InstallationAuth(Auth.Auth):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from github import Auth, Github
 from github.GithubObject import NotSet
@@ -70,6 +70,12 @@ class Status:
     unmeasured: Unmeasured | None = field(default=None, compare=False)
 
 
+def connection_options(api_url: str, auth: Auth.Auth) -> dict[str, Any]:
+    """No throttle: an event takes a handful of writes, and `retrying` waits out a limit if one is met."""
+    no_throttle = {"seconds_between_requests": None, "seconds_between_writes": None}
+    return {"auth": auth, "base_url": api_url, "timeout": TIMEOUT, **no_throttle}
+
+
 class Client:
     """Not to be shared between threads. `login` is the name under which `auth` comments."""
 
@@ -77,17 +83,7 @@ class Client:
 
     def __init__(self, api_url: str, name: str, auth: Auth.Auth, login: str) -> None:
         self._login, self._owner = login, name.partition("/")[0]
-        # No throttle: an event takes a handful of writes, and `retrying` waits out a limit if one is met.
-        github = Github(
-            auth=auth,
-            base_url=api_url,
-            timeout=TIMEOUT,
-            per_page=100,
-            retry=None,
-            seconds_between_requests=None,
-            seconds_between_writes=None,
-            lazy=True,
-        )
+        github = Github(**connection_options(api_url, auth), per_page=100, retry=None, lazy=True)
         self.repository = github.get_repo(name)
 
     def pull(self, number: int) -> Pull:
