@@ -47,6 +47,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
+_ADAPTER_TEXT = _TEMPLATES.get_template(f"{ADAPTER}.j2").render(trial_graph=_TRIAL_GRAPH, file=ADAPTER)
 
 
 def install(directory: Path, source: str | None, *, backend: str, build: str) -> Iterator[str]:
@@ -109,7 +110,7 @@ def choose_connection(root: Path, backend: str | None, build: str | None) -> tup
 
 def scaffold_adapter(root: Path, backend: str) -> Iterator[str]:
     if backend == ADAPTER.stem and not (root / ADAPTER).exists():
-        write_whole(root / ADAPTER, _adapter_text().encode())
+        write_whole(root / ADAPTER, _ADAPTER_TEXT.encode())
         yield f"wrote {ADAPTER}"
 
 
@@ -127,14 +128,10 @@ def try_backend(root: Path, backend: str, progress: Progress) -> tuple[bool, str
         return False, f"The backend's Relu(x @ w + b) is wrong, or varies from call to call: the error is {error}."
     ran = f"Ran Relu(x @ w + b) through {one_line(backend)}, with an error of {error}."
     adapter = root / ADAPTER
-    if backend == ADAPTER.stem and adapter.is_file() and adapter.read_bytes() == _adapter_text().encode():
+    if backend == ADAPTER.stem and adapter.is_file() and adapter.read_bytes() == _ADAPTER_TEXT.encode():
         return True, f"{ran} That was a placeholder: fill in {ADAPTER}, and run `perfbot init` again."
     hook = "It has no working profile hook, so reports won't name kernels. " if row.head.costs.kernels is None else ""
     return True, f"{ran} {hook}Next, try `perfbot compare`."
-
-
-def _adapter_text() -> str:
-    return _TEMPLATES.get_template(f"{ADAPTER}.j2").render(trial_graph=_TRIAL_GRAPH, file=ADAPTER)
 
 
 def _run_small_model(root: Path, progress: Progress) -> RowResult:

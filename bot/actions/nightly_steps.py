@@ -32,11 +32,10 @@ def plan(out: Path, progress: Progress) -> None:
         racer = _racer(progress)
         with open_history(None, None, progress.step) as history:
             state = _state(git, history)
-        night = (
-            Night(commit=commits.describe(git, "HEAD"))
-            if _is_overtaken(git, state)
-            else plan_night(racer, state, "HEAD")
-        )
+        if _is_overtaken(git, state):
+            night = Night(commit=commits.describe(git, "HEAD"))
+        else:
+            night = plan_night(racer, state, "HEAD")
     except RACE_ERRORS as error:  # the last job records it
         _write_plan(unplanned_night(git, "HEAD", error), out)
         raise
@@ -116,10 +115,9 @@ def _state(git: Git, history: Folder) -> State:
 
 def _is_overtaken(git: Git, state: State) -> bool:
     """A re-run keeps its commit. Raced against a later one, it would pass for the recovery of all that came since."""
-    is_rerun = runner.setting("GITHUB_RUN_ATTEMPT") != "1"
-    return (
-        is_rerun and state.head not in (None, git.commit("HEAD")) and commits.is_ancestor(git, "HEAD", str(state.head))
-    )
+    if runner.setting("GITHUB_RUN_ATTEMPT") == "1" or not state.head:
+        return False
+    return state.head != git.commit("HEAD") and commits.is_ancestor(git, "HEAD", state.head)
 
 
 def _racer(progress: Progress) -> Racer:

@@ -244,9 +244,8 @@ def _choose_rows(request: Request, governing: _Source, head: _Source) -> list[Ro
         added = added_rows(suite, head_suite, head.checkout.source)
     elif request.head is None:
         with contextlib.suppress(SuiteError):  # for `_check_heads_suite` to judge
-            refuse_misplaced_keys(
-                head.config, suite if request.suite_root else load_suite(head_name, head.checkout.source)
-            )
+            head_suite = suite if request.suite_root else load_suite(head_name, head.checkout.source)
+            refuse_misplaced_keys(head.config, head_suite)
     chosen = {row.name for row in select_rows([*suite, *added], request.models)}
     rows = [row for row in suite if row.name in chosen] + [marked(row) for row in added if row.name in chosen]
     if len(rows) > MAX_ROWS:

@@ -46,10 +46,8 @@ class _Scrubbing(logging.Formatter):
 
 def run(settings: Settings, webhooks: Address, pages: Address) -> None:
     _start_log()
-    app, host = (
-        _app(settings),
-        Host(name=_claim(settings.data), is_server=settings.is_server, measures=settings.measures),
-    )
+    app = _app(settings)
+    host = Host(name=_claim(settings.data), is_server=settings.is_server, measures=settings.measures)
     listeners = [_listen(address) for address in (webhooks, pages)] if settings.is_server else []
     os.environ["XDG_CACHE_HOME"] = str(settings.data / "checkouts")  # the server's own, which are short-lived
     if settings.measures:
@@ -86,16 +84,13 @@ def _start_log() -> None:
 
 
 def _app(settings: Settings) -> App:
+    key_file = settings.private_key_file
     try:
-        return App(settings.api_url, settings.app_id, settings.private_key_file.read_text(encoding="utf-8-sig"))
+        return App(settings.api_url, settings.app_id, key_file.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InputError(
-            f"cannot read PERFBOT_PRIVATE_KEY_FILE, {settings.private_key_file}: {error.strerror}"
-        ) from error
+        raise InputError(f"cannot read PERFBOT_PRIVATE_KEY_FILE, {key_file}: {error.strerror}") from error
     except Exception as error:  # the libraries' errors share no base class
-        raise InputError(
-            f"{settings.private_key_file} is not the App's private key, an RSA key in a .pem file"
-        ) from error
+        raise InputError(f"{key_file} is not the App's private key, an RSA key in a .pem file") from error
 
 
 def _claim(data: Path) -> str:

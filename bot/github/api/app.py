@@ -115,9 +115,8 @@ class AppClient(Client):
         check = self._newest_check(sha)
         if check and check.status != "completed" and check.details_url == url:
             state = "in_progress" if has_begun else check.status
-            retrying(
-                "edit the check run", lambda: check.edit(status=state, output={"title": title, "summary": summary})
-            )
+            output: dict[str, Any] = {"title": title, "summary": summary}
+            retrying("edit the check run", lambda: check.edit(status=state, output=output))
 
     def changed_since(self, since: datetime) -> list[Pull]:
         """The open pull requests that anything has happened to, but for drafts."""

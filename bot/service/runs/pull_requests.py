@@ -96,6 +96,9 @@ class _Start:
     def _queue_entry(self, sha: str) -> Queued | None:
         return next((entry for entry in self._github.merge_queue() if entry.sha == sha), None)
 
+    def _event_behind(self, rerun: Rerun) -> Changed | Queued:
+        return self._queue_entry(rerun.sha) or Changed(self._pull.number, rerun.sha)
+
     def _stop_pointless_runs(self) -> None:
         for run in (run for run in self._active_runs() if not run.stopped):
             target = run.job.target
@@ -123,11 +126,7 @@ class _Start:
     def _plan(self, event: Changed | Queued | Commented | Rerun, run: Attempt, refused: float | None) -> Job | None:
         if isinstance(event, Commented):
             return handle_command(self._github, event, run, self._cancel, partial(self._admit, event))
-        asked = (
-            (self._queue_entry(event.sha) or Changed(self._pull.number, event.sha))
-            if isinstance(event, Rerun)
-            else event
-        )
+        asked = self._event_behind(event) if isinstance(event, Rerun) else event
         planned: Job | Outcome
         try:
             planned = plan_event(self._github, asked, run)
@@ -176,10 +175,8 @@ class _Start:
 
     def _may_run_unasked(self) -> bool:
         """Whether its code may run on our machines without a maintainer's word."""
-        author = self._pull.author
-        return (
-            not self._pull.is_fork or author.lower() in self._context.settings.trusted or self._github.may_write(author)
-        )
+        author, trusted = self._pull.author, self._context.settings.trusted
+        return not self._pull.is_fork or author.lower() in trusted or self._github.may_write(author)
 
     def _is_intruding(self, sha: str) -> bool:
         """A check belongs to a commit, and anyone can open a pull request with the head of another."""

@@ -95,9 +95,7 @@ class OuterSandbox:
             stack.enter_context(ours)
             with theirs:
                 group = ProcessGroup(
-                    self._command(
-                        order.task.request.repository if order.task else scratch, scratch, cache, theirs.fileno()
-                    ),
+                    self._command(order, scratch, cache, theirs.fileno()),
                     cwd=Path("/"),
                     environment=self._environment | {"XDG_CACHE_HOME": str(cache)},
                     pass_fds=[theirs.fileno()],
@@ -118,7 +116,8 @@ class OuterSandbox:
             failure = group.fail("run").failure
             raise RunError(f"the sandbox {failure.message}: {failure.log}")
 
-    def _command(self, clone: Path, scratch: Path, cache: Path, connection: int) -> Command:
+    def _command(self, order: Order, scratch: Path, cache: Path, connection: int) -> Command:
+        clone = order.task.request.repository if order.task else scratch
         closed = closed_networks(_own_addresses(self._environment), self._settings.sandbox_networks)
         (routes := scratch / "routes").write_text(_routes(closed))
         (resolver := scratch / "resolv.conf").write_text(_NAMESERVER)
