@@ -13,8 +13,9 @@ compare: $(READY)
 peers: $(READY)
 	@$(BIN)/perfbot peers --suite quick $(ARGS)
 
+# One more process than cores, as many tests wait on a server or a child. Idle BLAS threads would spin beside them.
 test: $(READY)
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$$(($$(nproc) + 1)) --maxprocesses=4 --dist=loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
