@@ -15,7 +15,8 @@ peers: $(READY)
 
 # One more process than cores, as many tests wait on a server or a child. Idle BLAS threads would spin beside them.
 test: $(READY)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$$(($$(nproc) + 1)) --maxprocesses=4 --dist=loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$$(($$(nproc) + 1)) --maxprocesses=4 \
+		--dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Generated git repositories, and the real `perfbot` command to run in them."""
 
+import gc
 import json
 import os
 import shutil
@@ -22,6 +23,13 @@ GIT_ENVIRONMENT = {
 }
 # A build that does nothing but spare each worker the 0.7 s that this one version takes to import.
 QUICK_BUILD = "uv pip install --quiet 'ml_dtypes!=0.7.0'"
+
+
+def pytest_collection_modifyitems(items):
+    # The longest files go first, so that no core is left waiting for one at the end.
+    longest = ("test_end_to_end.py", "test_zoo_models.py", "test_onnx_nodes.py", "test_machines.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+    gc.freeze()  # or every full collection would walk all the imported libraries again
 
 
 class Run(subprocess.CompletedProcess):

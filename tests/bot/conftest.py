@@ -6,6 +6,12 @@ from tests.bot.in_process import InProcessRepository
 from tests.conftest import QUICK_BUILD
 
 
+@pytest.fixture(autouse=True)
+def short_launches(monkeypatch):
+    """For commands that run in this process. A toy backend's changes are large enough to show in a few rounds."""
+    monkeypatch.setattr("bot.measure.launch._MAX_ROUNDS", 12)
+
+
 @pytest.fixture
 def empty_repository(make_repository):
     made = make_repository()

@@ -117,7 +117,8 @@ def test_a_check_stays_with_its_pull_request_when_another_with_that_head_cancels
     copy = app.github.pulls[pull.number + 1] = replace(pull, number=pull.number + 1)
     app.say(copy, "/benchmark cancel")
     check = dict(app.ended(pull.sha))
-    app.change(pull, "closed", state="closed")
+    for each in pull, copy:  # or a later test's catching up would measure it, and be held for ever
+        app.change(each, "closed", state="closed")
     assert (check["conclusion"], check["external_id"]) == ("cancelled", str(pull.number))
 
 
