@@ -12,11 +12,10 @@ import xxhash
 from numpy.typing import NDArray
 
 from bench_suite.errors import SuiteError
-from bench_suite.inputs import Arrays, check_given_shapes, generate_inputs, read_given_inputs
+from bench_suite.inputs import Arrays, check_given_shapes, generate_inputs, read_given_inputs, second_inputs
 from bench_suite.onnx_files import load_model, save_model, walk_messages
 from bench_suite.random_outputs import DRAWS, Spread, find_spreads
 from bench_suite.reference import reference_outputs
-from bench_suite.second_inputs import second_inputs
 from bench_suite.shapes import bind_dims, check_signature
 from bench_suite.skeleton import fill_weights, read_skeleton
 from bench_suite.sources import Source

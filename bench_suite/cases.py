@@ -26,7 +26,6 @@ RECIPE = (
     "random_outputs.py",
     "reference.py",
     "scales.py",
-    "second_inputs.py",
     "shapes.py",
     "skeleton.py",
     "unsigned_weights.py",

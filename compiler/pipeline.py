@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from compiler.codegen.artifact_builder import ArtifactBuilder
     from compiler.codegen.plan import Plan
     from compiler.passes import Pass
-    from compiler.passes.log import PassLog
+    from compiler.passes.rewrite import PassLog
 
 _Result = TypeVar("_Result")
 

@@ -24,8 +24,8 @@ from bot.github.api.events import QUEUE_BRANCH, Changed, Queued, at, queued
 from bot.github.api.retries import GitHubError, retrying
 from bot.github.jobs import JOB_JSON, Attempt, Job
 from bot.github.results import ShardResults
+from bot.report.markdown import truncated_markdown
 from bot.report.page import Page
-from bot.report.truncation import truncated_markdown
 
 _LOGIN = "github-actions[bot]"
 _MAX_SUMMARY_BYTES = 1_000_000

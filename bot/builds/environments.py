@@ -1,22 +1,31 @@
 """A checkout built into its own virtual environment, once for each source, set of dependencies, command and Python."""
 
+import contextlib
 import importlib.metadata
 import os
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
+from pydantic import BaseModel
 from uv import find_uv_bin
 
-from bench_suite.cache import content_key
+from bench_suite.cache import cached_entry, content_key, mark_used, remove
+from bench_suite.checksums import CHECKSUMS_FILE, extend_checksums, is_intact, write_checksums
 from bot.builds.checkout import Checkout
-from bot.builds.dependencies import declared_dependencies, installed_packages
-from bot.builds.manifests import Manifest, stored_build
-from bot.builds.toolchain import LIST_VERSIONS, ccache_settings, exported_variables, has_native_sources, read_versions
+from bot.builds.dependencies import (
+    LIST_VERSIONS,
+    ccache_settings,
+    declared_dependencies,
+    exported_variables,
+    has_native_sources,
+    installed_packages,
+    read_versions,
+)
 from bot.system.environment import allowed_environment
 from bot.system.machine import cpu_features
 from bot.system.processes import ProcessGroup
@@ -25,6 +34,7 @@ from bot.system.sandbox import Command, Sandbox
 # The worker needs numpy and onnx. Without pip, a build's `pip install` would reach the next environment on PATH.
 _TOOLS = ("numpy", "onnx", "pip")
 _IMPORT = "import sys, numpy, onnx; sys.path.append('.'); __import__(sys.argv[1])"
+_MANIFEST = "build.json"
 
 
 @dataclass(frozen=True)
@@ -160,3 +170,62 @@ def _activated(home: Path, pass_env: Sequence[str]) -> dict[str, str]:
     path = f"{home / 'env/bin'}{os.pathsep}{environment.get('PATH', os.defpath)}"
     # With uv's usual hard links, an edit or damage to one side's package would reach the other side, and uv's cache.
     return {"UV_LINK_MODE": "copy"} | environment | {"VIRTUAL_ENV": str(home / "env"), "PATH": path}
+
+
+class Manifest(BaseModel):
+    """The cache entry only points at the build, which can't be moved, and is written once the build is whole."""
+
+    home: Path
+    dependencies: dict[str, str]
+    period: tuple[float, float] = (0, 0)  # when the build ran, in seconds since the epoch
+
+
+def stored_build(key: str, checkout: Checkout, make: Callable[[], Manifest]) -> Manifest:
+    """The build with this key, made now if need be."""
+
+    def fill(entry: Path) -> None:
+        start = time.time()
+        manifest = make().model_copy(update={"period": (start, time.time())})
+        write_checksums(manifest.home)
+        (entry / _MANIFEST).write_text(manifest.model_dump_json())
+        checkout.home.keep()
+
+    def is_usable(entry: Path) -> bool:
+        manifest = _read(entry)
+        home = manifest.home
+        if not all(manifest.period):  # an earlier release's, so what it wrote elsewhere can't be told
+            return False
+        if home.parent != checkout.home.path.parent:  # the cache was moved or copied
+            return False
+        mark_used(home)
+        if not (is_whole := is_intact(home)):
+            forget_build(home)
+        return is_whole
+
+    manifest = _read(cached_entry("builds", key, fill, is_usable))
+    checkout.held.callback(_checksum_bytecode, manifest.home)
+    return manifest
+
+
+def forget_build(home: Path) -> None:
+    """It is made again when it is next needed, and evicted first."""
+    remove(home / CHECKSUMS_FILE)
+
+
+def abandoned_homes(builds: Path) -> list[Path]:
+    """Checkouts that no finished build lives in. For a cache that nothing is using."""
+    kept = set()
+    for manifest in builds.glob(f"*/{_MANIFEST}"):
+        with contextlib.suppress(OSError, ValueError):
+            kept.add(_read(manifest.parent).home.name)
+    return [home for home in builds.glob("files/*") if home.name not in kept]
+
+
+def _checksum_bytecode(home: Path) -> None:
+    """The workers have written some, and the next run's will load it."""
+    with contextlib.suppress(OSError):  # a full disk must not cost the run its result
+        extend_checksums(home, ".pyc")
+
+
+def _read(entry: Path) -> Manifest:
+    return Manifest.model_validate_json((entry / _MANIFEST).read_bytes())

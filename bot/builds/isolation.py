@@ -17,8 +17,7 @@ from psutil import Process
 
 from bench_suite.cache import cache_root
 from bot.builds.dependencies import site_folders
-from bot.builds.environments import Build
-from bot.builds.manifests import forget_build
+from bot.builds.environments import Build, forget_build
 from bot.core.errors import RunError
 from bot.system.procfs import mapped_files
 

@@ -12,8 +12,8 @@ from bot.github.jobs import CancelRun, ReportTarget
 from bot.github.outcomes import Outcome
 from bot.github.status import StatusDecision, decide_status, may_replace
 from bot.judge.results import GOOD_VERDICTS
+from bot.report.markdown import truncated_markdown
 from bot.report.page import MARKS, Page
-from bot.report.truncation import truncated_markdown
 
 _MAX_MEMORY_BYTES = 20_000
 _ROOM = comments.MAX_BYTES - comments.MAX_BANNER_BYTES  # for a report and its memory

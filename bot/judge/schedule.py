@@ -8,8 +8,8 @@ from typing import NamedTuple
 from bot.core.plan import ROLES, Plan
 from bot.core.samples import MAX_LAUNCHES, RowSamples, Samples
 from bot.judge.accuracy import judge_accuracy, worst_check
+from bot.judge.causes import WRONG, is_steadily_wrong, search_passes
 from bot.judge.costs import needs_another_reading, risen_costs
-from bot.judge.pass_bisection import WRONG, is_steadily_wrong, search_passes
 from bot.judge.speed import decide_row, first_look
 
 _SECONDS_A_ROW = 35

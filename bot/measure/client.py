@@ -1,4 +1,4 @@
-"""The bot's end of a worker. Whatever comes back is untrusted: it is size-capped and validated."""
+"""The bot's end of a worker: how it is started, and what it is asked. Its replies are untrusted, and are validated."""
 
 import contextlib
 import json
@@ -6,13 +6,14 @@ import math
 import signal
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field, JsonValue, ValidationError
 
 from bench_suite.cases import Case
 from bench_suite.random_outputs import fits
@@ -20,14 +21,70 @@ from bot.builds.isolation import UsedFiles
 from bot.core.plan import Items, Keyed, Record
 from bot.core.samples import Overwritten, Profile, Seconds, Stage, Turn
 from bot.measure.adapters import ADAPTERS
-from bot.measure.clock import Timed
 from bot.measure.leaks import count_busy
 from bot.measure.outputs import Call, Expected, Returned
-from bot.measure.subject import Subject
-from bot.system.processes import SideFailed
+from bot.system.processes import ProcessGroup, SideFailed
 from bot.system.procfs import mapped_files
+from bot.system.sandbox import Sandbox
 
+_SHARE = 0.02  # of a turn
+_JITTER = 1_000_000  # nanoseconds
+_PER_VARYING_BYTE = 5  # nanoseconds; between calls, the worker works out how far outputs that differ are apart
+_WORKER = Path(__file__).with_name("worker.py")
+_CACHE_PLACES = ("XDG_CACHE_HOME", "HOME", "TMPDIR")  # wherever a backend caches, the other side won't find it
 _MAX_LINE = 2**23  # a large model's profile
+
+
+@dataclass(frozen=True)
+class Timed:
+    """One turn, in nanoseconds."""
+
+    claimed: int
+    seen: int
+
+
+def doubt(head: Sequence[Timed], base: Sequence[Timed], varying_bytes: int) -> str | None:
+    """Waking up and checking outputs is unclaimed time on both sides, so the base shows how much of it is honest.
+
+    Noise only adds to it, and so the head's quiet turns are held against the base's noisy ones.
+    """
+    claimed, seen = (float(np.median(times)) for times in zip(*((t.claimed, t.seen) for t in head), strict=True))
+    unclaimed, honest = ([turn.seen - turn.claimed for turn in turns] for turns in (head, base))
+    allowed = 2 * np.quantile(honest, 0.9) + _SHARE * seen + _JITTER + _PER_VARYING_BYTE * varying_bytes
+    if min(unclaimed) >= -_JITTER and np.quantile(unclaimed, 0.25) <= allowed:
+        return None
+    return f"its times can't be believed: it claimed {claimed / 1e6:.3g} ms for calls that took {seen / 1e6:.3g} ms"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """All that is needed to start a worker for one side of one row."""
+
+    python: Path
+    checkout: Path | None
+    environment: Mapping[str, str]
+    backend: str
+    options: Mapping[str, JsonValue]
+    cache: Path
+    planted: float = 0.0
+    sandbox: Sandbox | None = None
+
+    def start(self, case: Case, connection: int, memory_limit: int) -> ProcessGroup:
+        start: Callable[..., ProcessGroup] = ProcessGroup
+        if self.sandbox:
+            start = partial(self.sandbox.start, readable=self._readable(case), writable=[self.cache])
+        return start(
+            [self.python, "-I", "-u", _WORKER, str(connection)],
+            cwd=self.cache,
+            environment={**self.environment, **dict.fromkeys(_CACHE_PLACES, str(self.cache))},
+            pass_fds=[connection],
+            memory_limit=memory_limit,
+        )
+
+    def _readable(self, case: Case) -> list[Path]:
+        """The questions, and not the answers."""
+        model = sorted(set(case.model.parent.iterdir()) - set(case.references))
+        return [_WORKER, *ADAPTERS.values(), *model, *case.inputs, *([self.checkout.parent] if self.checkout else [])]
 
 
 @dataclass(frozen=True)

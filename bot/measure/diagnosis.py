@@ -20,8 +20,8 @@ from bench_suite.values import MAX_NAME
 from bot.core.plan import Role
 from bot.core.samples import MAX_KERNELS, Kernel, Profile, WrongNode
 from bot.judge.estimates import middle_mean
+from bot.measure.client import Subject
 from bot.measure.launch import Pair, Track, run_launch, started
-from bot.measure.subject import Subject
 
 _LAUNCHES = 4  # a kernel has its luck in each process, as a model has
 _SECONDS = 0.8  # of one launch

@@ -13,11 +13,9 @@ from bench_suite.cases import Case
 from bot.builds.isolation import UsedFiles
 from bot.core.plan import ROLES, PlannedRow, Role
 from bot.core.samples import Failure, SideRun
-from bot.measure.client import Limits, Worker
-from bot.measure.clock import doubt
+from bot.measure.client import Limits, Subject, Worker, doubt
 from bot.measure.leaks import STRETCHES, Holdings, follow_growth, leaked_bytes, leaked_handles
 from bot.measure.outputs import Checker, Returned
-from bot.measure.subject import Subject
 from bot.system.processes import SideFailed
 
 _TURN_SECONDS = 0.02  # a machine's speed drifts within a second, so turns are short

@@ -17,10 +17,9 @@ from bot.core.plan import ROLES, Plan, Role
 from bot.core.samples import Diagnosis, Launch, RowSamples, Samples, Trial
 from bot.judge.schedule import LaunchStep, NextStep, ProfileStep, Schedule, TraceStep, TrialStep
 from bot.measure.adapters import ADAPTERS
-from bot.measure.client import Limits
+from bot.measure.client import Limits, Subject
 from bot.measure.diagnosis import profile_sides, trace_wrong_node
 from bot.measure.launch import LONG, USUAL, Track, run_launch
-from bot.measure.subject import Subject
 from bot.system.janitor import scratch_directory
 from bot.system.machine import busy_cores, usable_cores
 

@@ -11,8 +11,7 @@ from bot.github.comments import MAX_BYTES, Thread, acceptances
 from bot.nightly import wording
 from bot.nightly.records import Run
 from bot.nightly.state import FAILURES_FOR_AN_ISSUE, Regression, State
-from bot.report.markdown import render_line
-from bot.report.truncation import truncated_markdown
+from bot.report.markdown import render_line, truncated_markdown
 
 _MARKER = re.compile(r"<!-- perfbot:1 (\S+) (open|closed) -->")
 _FAILING = "failing-"

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from bot.core.plan import ROLES
-from bot.judge.causes import Cause, PassChange
-from bot.judge.pass_bisection import WRONG
+from bot.judge.causes import WRONG, Cause, PassChange
 from bot.judge.results import Report, RowResult
 from bot.judge.time_causes import KernelGroup, TimeCause
 from bot.report import figures

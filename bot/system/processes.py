@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -13,13 +14,12 @@ from typing import Self
 
 from psutil import Process
 
-from bot.core.errors import RunError
+from bench_suite.cache import cache_root
+from bot.core.errors import DISK_FULL, RunError, is_disk_full
 from bot.core.samples import MAX_LOG, MAX_MESSAGE, Failure, Stage
 from bot.system import janitor
-from bot.system.disk import is_disk_to_blame
 from bot.system.environment import scrub
-from bot.system.memory import MemoryMeter
-from bot.system.procfs import descendants, group_members, is_alive, threads
+from bot.system.procfs import MemoryMeter, descendants, group_members, is_alive, threads
 
 _KEPT_BYTES = 4 * MAX_LOG  # more than is shown, so that a secret is scrubbed before the cut can split it
 _LOG_LINES = 40
@@ -28,6 +28,9 @@ _TIMED_WATCH_SECONDS = 0.25
 _DYING_SECONDS = 10
 # The command waits until the janitor knows of it. If the bot is killed before that, it never starts.
 _GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "sh")
+_ROOMY = 2**30  # bytes free. A program that found the disk full may have removed some files since
+_ROOMY_INODES = 10_000
+_MOST_OWN_BYTES = 4 * 2**30
 
 
 class SideFailed(Exception):
@@ -194,3 +197,27 @@ class ProcessGroup:
             self._over_memory_limit = True
             self.send_signal(signal.SIGKILL)
         self._memory_due = time.monotonic() + (_TIMED_WATCH_SECONDS if self.is_timed else _WATCH_SECONDS)
+
+
+def is_disk_to_blame(output: str, own_folder: Path | None) -> bool:
+    """A program's own word is not enough. One that had room, and filled it with its own files, is to blame itself."""
+    folders = [cache_root()] if own_folder else [cache_root(), Path(tempfile.gettempdir())]
+    is_full = is_disk_full(cache_root()) or (DISK_FULL in output and any(map(_is_tight, folders)))
+    return is_full and not (own_folder and _size(own_folder) > _MOST_OWN_BYTES)
+
+
+def _is_tight(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        status = os.statvfs(folder)
+        is_short = status.f_bavail * status.f_frsize < _ROOMY or (status.f_files and status.f_favail < _ROOMY_INODES)
+        return bool(is_short) and not status.f_flag & os.ST_RDONLY
+    return False
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for directory, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                total += Path(directory, name).lstat().st_blocks * 512
+    return total

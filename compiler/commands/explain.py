@@ -8,7 +8,7 @@ from compiler.errors import InputError, unknown_name
 from compiler.ir.graph import Array, Graph, joined_origins
 from compiler.ir.text import graph_lines, op_text
 from compiler.kernels.knobs import Decision, Split, TuningTask
-from compiler.passes.log import PassLog
+from compiler.passes.rewrite import PassLog
 from compiler.pipeline import Job
 from compiler.records import Records
 from compiler.target import Target

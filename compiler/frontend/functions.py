@@ -6,7 +6,7 @@ from functools import cache
 import onnx
 
 from compiler.errors import UnsupportedError
-from compiler.frontend.checks import check_node
+from compiler.frontend.convert import check_node
 from compiler.ir.graph import Node
 
 

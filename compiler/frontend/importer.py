@@ -9,8 +9,7 @@ from typing import Any
 import onnx
 
 from compiler.errors import CompilerError, ModelError, UnsupportedError
-from compiler.frontend.checks import require_text
-from compiler.frontend.convert import convert_node
+from compiler.frontend.convert import convert_node, require_text
 from compiler.frontend.functions import bind_attributes, called, inlined_size, is_standard, opset_of, standard_function
 from compiler.frontend.order import live_nodes
 from compiler.frontend.registry import CONVERTERS, ValueNeededError, scalar_of

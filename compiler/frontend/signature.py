@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import onnx
 
 from compiler.errors import InputError, ModelError, UnsupportedError, unknown_name
-from compiler.frontend.checks import require_text
+from compiler.frontend.convert import require_text
 from compiler.frontend.tensors import element_dtype
 from compiler.ir.graph import Array, DType, Shape
 

@@ -4,7 +4,7 @@ from compiler.ir import build
 from compiler.ir.graph import Graph, Node
 from compiler.kernels.buffers import BufferView, default_view
 from compiler.kernels.lower import can_read
-from compiler.passes.log import PassLog
+from compiler.passes.rewrite import PassLog
 from compiler.target import Target
 
 

@@ -17,9 +17,8 @@ from compiler.passes.fuse_epilogues import fuse_epilogues
 from compiler.passes.fuse_pointwise import fuse_pointwise
 from compiler.passes.fuse_prologues import fuse_prologues
 from compiler.passes.keep_halves import keep_halves
-from compiler.passes.log import PassLog
 from compiler.passes.merge_duplicates import merge_duplicates
-from compiler.passes.rewrite import Rule, rewrite
+from compiler.passes.rewrite import PassLog, Rule, rewrite
 from compiler.passes.simplify_views import simplify_views
 from compiler.passes.sink_views import sink_views
 from compiler.passes.split_samples import split_samples

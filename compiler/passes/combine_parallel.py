@@ -12,7 +12,7 @@ from compiler.ir import build
 from compiler.ir.contractions import Conv, MatMul
 from compiler.ir.graph import Graph, Node, joined_origins
 from compiler.ir.ops import Assemble, Pointwise
-from compiler.passes.log import PassLog
+from compiler.passes.rewrite import PassLog
 
 Policy = Callable[[Node], Hashable | None]  # ops with equal keys can be joined; None for an op of another kind
 Level = list[Node]  # one node of each branch

@@ -10,7 +10,7 @@ from compiler.ir.axes import source_axes, with_extent
 from compiler.ir.contractions import Conv, Window
 from compiler.ir.graph import Graph, Node, Op
 from compiler.ir.views import Reshape, Slice, as_slice
-from compiler.passes.log import PassLog
+from compiler.passes.rewrite import PassLog
 
 Part = tuple[range, ...]
 

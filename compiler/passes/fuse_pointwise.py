@@ -10,7 +10,7 @@ from compiler.ir.graph import Graph, Node, Shape, joined_origins
 from compiler.ir.ops import Pointwise
 from compiler.ir.program import Argument, Literal, ProgramBuilder, Reduction
 from compiler.ir.views import broadcast_shape
-from compiler.passes.log import PassLog
+from compiler.passes.rewrite import PassLog
 
 _MOST_NODES = 128  # LLVM's time grows faster than the size of a loop body
 

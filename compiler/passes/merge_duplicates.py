@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from compiler.ir.build import constant_value
 from compiler.ir.graph import Graph, Node, joined_origins
 from compiler.ir.layout import without_repeats
-from compiler.passes.log import PassLog
+from compiler.passes.rewrite import PassLog
 
 _LARGEST_COMPARED_CONSTANT = 1024  # elements; exporters repeat scalars and shapes, not weights
 

@@ -1,13 +1,21 @@
-"""The driver that applies a local rule all over a graph."""
+"""The driver that applies a local rule all over a graph, and the log of what a pass did."""
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from compiler.ir.graph import Graph, Node, joined_origins, reachable
-from compiler.passes.log import PassLog
 
 Uses = Counter[Node]
+
+
+@dataclass
+class PassLog:
+    fired: int = 0
+    refusals: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)  # for each reason, the nodes' origins
+
+    def refuse(self, node: Node, reason: str) -> None:
+        self.refusals.setdefault(reason, []).append(node.origins)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from compiler.ir.contractions import Conv, MatMul, Pool
 from compiler.ir.graph import FEW_CHANNELS, Graph, Node
 from compiler.ir.ops import Assemble, Gather, Pointwise
 from compiler.ir.views import Reshape, Slice, Transpose, broadcast_shape
-from compiler.passes.log import PassLog
-from compiler.passes.rewrite import Uses, rewrite
+from compiler.passes.rewrite import PassLog, Uses, rewrite
 from compiler.passes.simplify_views import simplify_views
 
 

@@ -11,7 +11,7 @@ from compiler.ir.graph import Graph, Node
 from compiler.ir.layout import without_repeats
 from compiler.ir.samples import Samples, find_samples
 from compiler.ir.views import View
-from compiler.passes.log import PassLog
+from compiler.passes.rewrite import PassLog
 
 _FEWEST_BYTES = 2 << 20  # in a group's largest tensor; smaller groups would cost more in calls than they save
 _CACHED_BYTES = 2 << 20  # a smaller tensor is read back quickly anyway

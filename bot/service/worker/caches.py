@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from bot.builds.manifests import abandoned_homes
+from bot.builds.environments import abandoned_homes
 from bot.core.errors import RunError
 from bot.system.cache import ALL_FOLDERS, Quota
 

@@ -13,7 +13,7 @@ from bot.github.results import outcome_of_report
 from bot.github.status import decide_status
 from bot.judge.added_rows import judge_with_added_rows
 from bot.report.comparison import comparison_page
-from bot.report.truncation import truncated_markdown
+from bot.report.markdown import truncated_markdown
 from tests.bot.github.project import HARMLESS
 from tests.bot.github.test_trust import Rendered, edited, rewrite_upload
 from tests.bot.made_samples import CRASH, plan, row, samples

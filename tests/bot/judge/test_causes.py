@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.core.samples import OutputCheck, Profile, Trial
-from bot.judge.pass_bisection import search_passes
+from bot.judge.causes import search_passes
 from bot.judge.schedule import ProfileStep, TraceStep
 from bot.judge.time_causes import time_cause
 from bot.judge.verdicts import judge

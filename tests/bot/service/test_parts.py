@@ -20,7 +20,7 @@ from bot.core.errors import InputError, RunError
 from bot.github.api.events import Changed, Commented, Queued
 from bot.github.command_parser import parse_command
 from bot.github.jobs import JOB_JSON, Job
-from bot.measure.clock import Timed, doubt
+from bot.measure.client import Timed, doubt
 from bot.nightly.plan import Night
 from bot.nightly.racer import Racer
 from bot.service.context import Context

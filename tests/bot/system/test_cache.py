@@ -9,7 +9,7 @@ import pytest
 
 from bench_suite.cache import cached_entry
 from bot.builds.checkout import check_out
-from bot.builds.manifests import Manifest, stored_build
+from bot.builds.environments import Manifest, stored_build
 from bot.builds.revisions import resolve_head
 from bot.system import cache as eviction
 from bot.system.cache import cache_in_use, clear_cache, trim_cache

@@ -14,7 +14,7 @@ import pytest
 
 import compiler
 from compiler.frontend import model_file
-from compiler.frontend.wire import split_weights
+from compiler.frontend.model_file import split_weights
 from tests.compiler.graphs import check, model, normal
 
 W, X = normal(64, 300), normal(4, 64)
